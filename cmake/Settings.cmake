@@ -1,0 +1,34 @@
+# Compiler settings and the folder layout that every part shares.
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+option(SM_LL_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${SM_LL_WERROR}>:-Werror>)
+include_directories(${PROJECT_SOURCE_DIR})
+
+# The build tree has the layout of an install, so that one env.sh template serves both.
+set(SM_LL_LIBDIR lib/sm_ll)
+set(SM_LL_COMPONENTDIR ${SM_LL_LIBDIR}/components)
+set(SM_LL_DATADIR share/sm_ll)
+set(SM_LL_ENV_SH ${PROJECT_BINARY_DIR}/${SM_LL_DATADIR}/env.sh)
+
+# A command for users: built into bin/ and installed there.
+function(sm_ll_add_command name)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  install(TARGETS ${name} DESTINATION bin)
+endfunction()
