@@ -1,0 +1,57 @@
+// Owners of descriptors and mappings.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace sm_ll::paths {
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+using Duration = Clock::duration;
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+struct Unmap {
+  std::size_t bytes = 0;
+  void operator()(std::byte* start) const { munmap(start, bytes); }
+};
+using Mapping = std::unique_ptr<std::byte, Unmap>;
+
+// Null, with errno set, on failure.
+inline Mapping map_shared(const Descriptor& file, std::size_t bytes, int protection) {
+  void* start = mmap(nullptr, bytes, protection, MAP_SHARED | MAP_POPULATE, file.get(), 0);
+  return {start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start), Unmap{bytes}};
+}
+
+// Passes a system call's result on, or throws with its errno.
+inline int checked(int result, const std::string& what) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), what);
+  return result;
+}
+
+}  // namespace sm_ll::paths

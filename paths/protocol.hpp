@@ -1,0 +1,79 @@
+// What travels over the daemon's sequenced-packet socket. Records do not: they are read from the table.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <string>
+
+#include "paths/posix.hpp"
+#include "paths/record.hpp"
+
+namespace sm_ll::paths {
+
+inline constexpr std::uint32_t kProtocolVersion = 1;
+
+// A client keeps at most this many requests unanswered, so the answers always fit its socket.
+inline constexpr std::size_t kRequestWindow = 128;
+
+// The daemon answers each request within the first limit; a client gives a silent daemon up after the second.
+inline constexpr std::chrono::seconds kAnswerLimit{4};
+inline constexpr std::chrono::seconds kSilenceLimit{6};
+
+enum class Verb : std::uint16_t {
+  // To the daemon.
+  kResolve = 1,
+  kReportFailure,
+  kStatus,  // answered with one packet of JSON
+  // From the daemon: exactly one for each kResolve and kReportFailure.
+  kPublished,
+  kNoPath,
+  kUnavailable,
+};
+
+struct Message {
+  Message() = default;
+  Message(Verb what, const PathKey& key)
+      : verb(what), pkey(key.pkey), source(key.source), destination(key.destination) {}
+  PathKey key() const { return {source, destination, pkey}; }
+
+  std::uint32_t version = kProtocolVersion;
+  Verb verb = Verb::kStatus;
+  std::uint16_t pkey = 0;
+  Gid source;
+  Gid destination;
+};
+static_assert(sizeof(Message) == 40);
+
+inline bool send_message(const Descriptor& socket, const Message& message) {
+  return send(socket.get(), &message, sizeof message, MSG_NOSIGNAL) > 0;
+}
+
+inline Descriptor make_socket() {
+  return Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+// Calls bind or connect with the socket's name in `directory`. The name goes through /proc when it is
+// too long for sockaddr_un.
+template <class Call>
+int call_with_address(Call call, const Descriptor& socket, const std::string& directory) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  std::string name = directory + "/socket";
+  Descriptor folder;
+  if (name.size() >= sizeof address.sun_path) {
+    folder = Descriptor(open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    name = "/proc/self/fd/" + std::to_string(folder.get()) + "/socket";
+  }
+  name.copy(address.sun_path, name.size());
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), socklen_t{sizeof address});
+}
+
+// Empty, with errno set, when no daemon listens.
+inline Descriptor connect_to_daemon(const std::string& directory) {
+  Descriptor socket = make_socket();
+  if (!socket || call_with_address(connect, socket, directory) != 0) return Descriptor();
+  return socket;
+}
+
+}  // namespace sm_ll::paths
