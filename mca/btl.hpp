@@ -1,0 +1,50 @@
+// The parts of the BTL interface that differ between Open MPI versions or reach into ob1.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "mca/open_mpi.hpp"
+
+namespace sm_ll::mca {
+
+// Hands a received message to the layer that registered its tag. That layer calls back into the BTL.
+inline void deliver(mca_btl_base_module_t& module, [[maybe_unused]] mca_btl_base_endpoint_t* endpoint,
+                    mca_btl_base_tag_t tag, std::span<const std::byte> message) {
+  mca_btl_base_segment_t segment;
+  segment.seg_addr.pval = const_cast<std::byte*>(message.data());
+  segment.seg_len = message.size();
+  const mca_btl_active_message_callback_t& receiver = mca_btl_base_active_message_trigger[tag];
+  mca_btl_base_descriptor_t descriptor;
+  descriptor.des_segments = &segment;
+  descriptor.des_segment_count = 1;
+  receiver.cbfunc(&module, tag, &descriptor, receiver.cbdata);
+}
+
+// Packs at most to.size() bytes and returns how many: a convertor stops at the edge of an element.
+inline size_t pack(opal_convertor_t& convertor, std::span<std::byte> to) {
+  iovec piece{to.data(), to.size()};
+  uint32_t pieces = 1;
+  size_t packed = to.size();
+  opal_convertor_pack(&convertor, &piece, &pieces, &packed);
+  return packed;
+}
+
+// The arguments of a BTL's get that say who asked for it.
+struct GetCall {
+  const mca_btl_base_module_t* module;
+  void* local_address;
+  size_t size;
+  mca_btl_base_rdma_completion_fn_t callback;
+  void* callback_data;
+};
+
+// Whether a get fetches a message for ob1, whose sender stays around until it is done, or serves a window.
+bool is_for_ob1(const GetCall& get);
+
+// ob1 asks for the sender's whole message even if the receive buffer is smaller. Returns how many bytes
+// of the get may be written; ob1 then reports MPI_ERR_TRUNCATE by itself.
+size_t writable_bytes(const GetCall& get);
+
+}  // namespace sm_ll::mca

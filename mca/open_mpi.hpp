@@ -1,0 +1,25 @@
+// Open MPI's internal headers, made to compile as C++. Include it before any other Open MPI header.
+#pragma once
+
+#include "ompi_config.h"
+
+#if OPAL_MAJOR_VERSION < 5
+#include "opal/threads/thread_usage.h"
+// request.h passes a void* where this takes a void**.
+static inline bool opal_thread_compare_exchange_strong_ptr(volatile intptr_t* address, void* expected,
+                                                           void* desired) {
+  return opal_thread_compare_exchange_strong_ptr(address, static_cast<void**>(expected), desired);
+}
+#endif
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/coll/coll.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/message/message.h"
+#include "ompi/request/request.h"
+#include "opal/datatype/opal_convertor.h"
+#include "opal/mca/btl/base/base.h"
+#include "opal/mca/btl/btl.h"
+#include "opal/runtime/opal_progress.h"
+#include "opal/util/proc.h"
