@@ -1,7 +1,6 @@
 #include "mca/counter.hpp"
 
 #include "mca/open_mpi.hpp"
-#include "opal/mca/base/mca_base_pvar.h"
 
 namespace sm_ll::mca {
 

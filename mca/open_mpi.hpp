@@ -12,6 +12,12 @@ static inline bool opal_thread_compare_exchange_strong_ptr(volatile intptr_t* ad
 }
 #endif
 
+// These two lack C linkage of their own.
+extern "C" {
+#include "opal/mca/base/mca_base_pvar.h"
+#include "opal/util/proc.h"
+}
+
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/coll/coll.h"
@@ -22,4 +28,3 @@ static inline bool opal_thread_compare_exchange_strong_ptr(volatile intptr_t* ad
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/btl.h"
 #include "opal/runtime/opal_progress.h"
-#include "opal/util/proc.h"
