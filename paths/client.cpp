@@ -1,6 +1,7 @@
 #include "paths/client.hpp"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
 #include <deque>
@@ -17,7 +18,10 @@ class Client::Session {
   Session(Descriptor socket, Table table) : socket_(std::move(socket)), table_(std::move(table)) {}
 
   const Table& table() const { return table_; }
-  int descriptor() const { return socket_.get(); }
+
+  // A lookup of one key may have read the answer for another that the caller had just seen pending.
+  // The caller must then not sleep on the drained socket.
+  int descriptor() { return std::exchange(news_, false) ? always_readable_.get() : socket_.get(); }
 
   // Moves on to the daemon's newest file. False if there is none, or if it is another daemon's.
   bool follow_table(const std::string& directory) {
@@ -80,6 +84,7 @@ class Client::Session {
     const auto found = requests_.find(answer.key());
     if (found == requests_.end() || found->second.unanswered == 0) return;
     last_heard_ = now;
+    news_ = true;
     --in_flight_;
     if (--found->second.unanswered > 0) return;
     found->second = {answer.verb, 0, now};
@@ -87,6 +92,8 @@ class Client::Session {
   }
 
   Descriptor socket_;
+  Descriptor always_readable_{eventfd(1, EFD_CLOEXEC)};
+  bool news_ = false;
   Table table_;
   std::map<PathKey, Request> requests_;
   std::deque<Message> unsent_;
@@ -131,7 +138,6 @@ Lookup Client::lookup(const PathKey& key, unsigned choice) {
             current->table().expand(paths[choice < paths.size() ? choice : choice % paths.size()])};
   }
   current->ask(Verb::kResolve, key);
-  // Only send: an answer read here would leave the caller to sleep on a drained socket.
   if (current->flush()) return {Outcome::kPending, {}};
   session_.reset();
   return {};

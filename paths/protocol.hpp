@@ -15,7 +15,7 @@ namespace sm_ll::paths {
 inline constexpr std::uint32_t kProtocolVersion = 1;
 
 // A client keeps at most this many requests unanswered, so the answers always fit its socket.
-inline constexpr std::size_t kRequestWindow = 128;
+inline constexpr std::size_t kRequestWindow = 64;
 
 // The daemon answers each request within the first limit; a client gives a silent daemon up after the second.
 inline constexpr std::chrono::seconds kAnswerLimit{4};
@@ -25,7 +25,7 @@ enum class Verb : std::uint16_t {
   // To the daemon.
   kResolve = 1,
   kReportFailure,
-  kStatus,  // answered with one packet of JSON
+  kStatus,  // answered with one packet: a PortStatus for each port
   // From the daemon: exactly one for each kResolve and kReportFailure.
   kPublished,
   kNoPath,

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <map>
+
 namespace sm_ll::paths {
 
 Table::Table(Mapping mapping)
@@ -48,6 +50,20 @@ std::vector<PathRecord> Table::expand(Paths paths) const {
   std::vector<PathRecord> records;
   records.reserve(paths.size());
   for (const TableEntry& entry : paths) records.push_back(expand(entry));
+  return records;
+}
+
+std::vector<PathRecord> Table::sorted_records() const {
+  std::map<std::array<std::uint64_t, 4>, Paths> pairs;
+  for_each_pair([&](Paths paths) {
+    const PathKey key = key_of(paths.front());
+    pairs[{be64toh(key.source.guid), be64toh(key.destination.prefix), be64toh(key.destination.guid),
+           key.pkey}] = paths;
+  });
+  std::vector<PathRecord> records;
+  for (const auto& [order, paths] : pairs) {
+    for (const TableEntry& entry : paths) records.push_back(expand(entry));
+  }
   return records;
 }
 

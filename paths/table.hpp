@@ -93,6 +93,9 @@ class Table {
     }
   }
 
+  // By source, destination and partition; the paths of a pair keep their order.
+  std::vector<PathRecord> sorted_records() const;
+
   std::size_t bytes() const { return header_->file_bytes(); }
 
  private:
@@ -110,7 +113,7 @@ class Table {
 
   explicit Table(Mapping mapping);
 
-  // Acquire: pairs with the release in TableWriter::publish, so the entries and their shapes are whole.
+  // Acquire: pairs with the release in TableWriter::File::point, so the entries and their shapes are whole.
   std::uint32_t load(std::uint32_t slot) const { return slots_[slot].load(std::memory_order_acquire); }
 
   // The key's slot, or the empty one where it would go.

@@ -1,0 +1,111 @@
+#include "paths/listener.hpp"
+
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+namespace sm_ll::paths {
+namespace {
+
+// Clients must never take the descriptors that a new table or a port's state needs.
+std::size_t room_for_clients() {
+  constexpr rlim_t kReserve = 256;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, Listener::kMostClients + kReserve);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur - std::min(kReserve, limit.rlim_cur / 2);
+}
+
+bool is_request(const Message& message) {
+  return message.version == kProtocolVersion &&
+         (message.verb == Verb::kResolve || message.verb == Verb::kReportFailure ||
+          message.verb == Verb::kStatus);
+}
+
+}  // namespace
+
+Listener::Listener(std::string directory)
+    : directory_(std::move(directory)),
+      epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
+      socket_(make_socket()),
+      most_clients_(room_for_clients()) {
+  const std::string name = directory_ + "/socket";
+  const std::string what = "cannot listen on " + name;
+  unlink(name.c_str());
+  checked(call_with_address(bind, socket_, directory_), what);
+  checked(chmod(name.c_str(), 0666), what);
+  checked(listen(socket_.get(), SOMAXCONN), what);
+  watch(socket_.get(), kListening);
+}
+
+Listener::~Listener() { unlink((directory_ + "/socket").c_str()); }
+
+bool Listener::watch(int descriptor, std::uint64_t tag) {
+  epoll_event event{.events = EPOLLIN, .data = {.u64 = tag}};
+  return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0;
+}
+
+void Listener::wait(Time until, const Handler& handle) {
+  const Time now = Clock::now();
+  const auto sleep = std::chrono::ceil<std::chrono::milliseconds>(
+      std::clamp<Time>(until, now, now + std::chrono::hours(1)) - now);
+  std::array<epoll_event, 64> events{};
+  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(sleep.count()));
+  for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
+    if (event.data.u64 == kListening) {
+      accept_client();
+    } else if (event.data.u64 != kOther) {
+      read_requests(event.data.u64, handle);
+    }
+  }
+}
+
+void Listener::accept_client() {
+  Descriptor socket(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
+
+  const auto user = clients_of_user_.find(peer.uid);
+  const std::size_t of_user = user == clients_of_user_.end() ? 0 : user->second;
+  if (clients_.size() >= most_clients_ || of_user >= std::min(kMostClientsOfUser, most_clients_ / 2)) return;
+  if (!watch(socket.get(), ++last_client_)) return;
+  ++clients_of_user_[peer.uid];
+  clients_[last_client_] = {std::move(socket), peer.uid};
+}
+
+void Listener::read_requests(std::uint64_t client, const Handler& handle) {
+  // A bounded share, so that no client keeps the others or the SA's replies waiting.
+  for (std::size_t share = kRequestWindow; share > 0; --share) {
+    const auto found = clients_.find(client);
+    if (found == clients_.end()) return;
+    Connection& connection = found->second;
+    Message request;
+    const ssize_t bytes = recv(connection.socket.get(), &request, sizeof request, MSG_TRUNC);
+    // A client that left answers unread shows as a reset first; what it sent last still follows.
+    if (bytes < 0 && (errno == EAGAIN || errno == ECONNRESET)) return;
+    if (bytes != sizeof request || !is_request(request) || ++connection.unanswered > kRequestWindow) {
+      return disconnect(client);
+    }
+    handle({connection.user, client}, request);
+  }
+}
+
+void Listener::answer(const Requester& who, std::span<const std::byte> packet) {
+  const auto found = clients_.find(who.client);
+  if (found == clients_.end()) return;
+  --found->second.unanswered;
+  // A client that has gone is dropped once its last requests are read: one may be a failure report.
+  if (send(found->second.socket.get(), packet.data(), packet.size(), MSG_NOSIGNAL) < 0 && errno == EAGAIN) {
+    disconnect(who.client);
+  }
+}
+
+void Listener::disconnect(std::uint64_t client) {
+  const uid_t user = clients_.at(client).user;
+  if (--clients_of_user_[user] == 0) clients_of_user_.erase(user);
+  clients_.erase(client);
+}
+
+}  // namespace sm_ll::paths
