@@ -1,0 +1,103 @@
+// Jobs that meet at run time. The other job is a copy of this program, in serve_parent().
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "tests/mpi/harness/spawned.hpp"
+#include "tests/mpi/harness/test.hpp"
+#include "tests/mpi/models/collective_model.hpp"
+
+namespace sm_ll::mpi_test {
+namespace {
+
+constexpr int kChildren = 2;
+
+struct Orders {
+  int connections = 0;
+  std::array<char, MPI_MAX_PORT_NAME> port{};
+};
+
+void talk_and_disconnect(MPI_Comm inter, bool is_parent) {
+  int remote_size = 0;
+  MPI_Comm_remote_size(inter, &remote_size);
+  Transfers transfers(inter);
+  for (int peer = 0; peer < remote_size; ++peer) {
+    for (const int size : kTypicalSizes) {
+      transfers.send(size, key_of(rank_in(), peer, size), peer);
+      transfers.receive(size, key_of(peer, rank_in(), size), peer);
+    }
+  }
+  transfers.finish();
+
+  MPI_Comm merged = MPI_COMM_NULL;
+  MPI_Intercomm_merge(inter, is_parent ? 0 : 1, &merged);
+  for (const Collective kind : {Collective::kBcast, Collective::kAllreduce, Collective::kAlltoall}) {
+    run_checked({.kind = kind, .count = 300}, merged);
+  }
+  // One wildcard receive must serve peers of both jobs.
+  for (int other = 1; rank_in(merged) == 0 && other < size_of(merged); ++other) {
+    receive_checked(100, 1, MPI_ANY_SOURCE, 0, merged);
+  }
+  if (rank_in(merged) != 0) send_checked(100, 1, 0, 0, merged);
+  MPI_Comm_free(&merged);
+  MPI_Comm_disconnect(&inter);
+}
+
+void spawn_children(Orders orders) {
+  std::array<char, PATH_MAX> program{};
+  require(readlink("/proc/self/exe", program.data(), program.size() - 1) > 0, "cannot find this program");
+  MPI_Comm inter = MPI_COMM_NULL;
+  MPI_Comm_spawn(program.data(), MPI_ARGV_NULL, kChildren, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter,
+                 MPI_ERRCODES_IGNORE);
+  MPI_Bcast(&orders, sizeof orders, MPI_BYTE, rank_in() == 0 ? MPI_ROOT : MPI_PROC_NULL, inter);
+  talk_and_disconnect(inter, true);
+}
+
+void require_no_growth(int rounds, const std::function<void()>& round) {
+  round();
+  const int mappings = segment_mappings();
+  const int descriptors = open_descriptors();
+  const uint64_t segment_bytes = counter("segment_bytes");
+  const int64_t memory = private_bytes();
+  for (int done = 1; done < rounds; ++done) round();
+  EXPECT_LE(segment_mappings(), mappings);
+  EXPECT_LE(counter("segment_bytes"), segment_bytes);
+  EXPECT_LE(private_bytes(), memory + 8 * kMiB);
+  // Other transports keep a socket for each process that they have met.
+  if (claims("guest_links")) {
+    EXPECT_LE(open_descriptors(), descriptors);
+  }
+}
+
+TEST(OtherJobs, SpawnedAgainAndAgain) {
+  require_no_growth(1 + scaled(5), [] { spawn_children({}); });
+}
+
+TEST(OtherJobs, ConnectedAgainAndAgain) {
+  Orders orders{.connections = 1 + scaled(100)};
+  if (rank_in() == 0) MPI_Open_port(MPI_INFO_NULL, orders.port.data());
+  spawn_children(orders);
+  require_no_growth(orders.connections, [&] {
+    MPI_Comm inter = MPI_COMM_NULL;
+    MPI_Comm_accept(orders.port.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
+    talk_and_disconnect(inter, true);
+  });
+  if (rank_in() == 0) MPI_Close_port(orders.port.data());
+}
+
+}  // namespace
+
+void serve_parent(MPI_Comm parent) {
+  begin_test("a spawned job");
+  Orders orders;
+  MPI_Bcast(&orders, sizeof orders, MPI_BYTE, 0, parent);
+  talk_and_disconnect(parent, false);
+  for (int round = 0; round < orders.connections; ++round) {
+    MPI_Comm inter = MPI_COMM_NULL;
+    MPI_Comm_connect(orders.port.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
+    talk_and_disconnect(inter, false);
+  }
+}
+
+}  // namespace sm_ll::mpi_test
