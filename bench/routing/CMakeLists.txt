@@ -1,0 +1,2 @@
+add_executable(time_routing time_routing.cpp)
+target_link_libraries(time_routing PRIVATE sm_ll_routing)

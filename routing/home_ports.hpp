@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "routing/ranking.hpp"
+
+namespace sm_ll::routing {
+
+// The uplink that each switch would use for each host if the tree were whole.
+//
+// Host number n leaves through slot (n / divider) % slots, where the divider is the number of ways to
+// reach the switch's level from a leaf. On a whole tree no two flows of a shift then share a link. The
+// slots are those of a typical switch of the plane, so a missing cable leaves an empty slot and does
+// not move the routes on the other cables.
+class HomePorts {
+ public:
+  HomePorts(const Fabric& fabric, const Ranks& ranks);
+
+  void select_host(std::uint32_t number);
+
+  // For the selected host. Zero if the slot is empty.
+  PortNumber port(SwitchId at) const { return ports_[rows_[at].first + selected_[rows_[at].plane]]; }
+
+ private:
+  struct Plane {
+    std::uint32_t divider;
+    std::uint32_t slots;
+  };
+  struct Row {
+    std::uint32_t first;
+    std::uint32_t plane;
+  };
+
+  std::vector<Plane> planes_;
+  std::vector<std::uint32_t> selected_;  // By plane.
+  std::vector<Row> rows_;                // By switch.
+  std::vector<PortNumber> ports_;
+};
+
+}  // namespace sm_ll::routing
