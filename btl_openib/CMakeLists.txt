@@ -1,0 +1,13 @@
+pkg_check_modules(verbs IMPORTED_TARGET libibverbs librdmacm)
+if(NOT verbs_FOUND)
+  message(STATUS "No libibverbs or librdmacm: the openib transport is left out "
+                 "(Debian: apt-get install libibverbs-dev librdmacm-dev)")
+  return()
+endif()
+
+# The parts that need no Open MPI, so that they can be tested without it.
+add_library(sm_ll_verbs STATIC buffers.cpp locked_memory.cpp port.cpp port_choice.cpp)
+target_link_libraries(sm_ll_verbs PUBLIC PkgConfig::verbs PkgConfig::hwloc)
+
+sm_ll_add_component(mca_btl_openib component.cpp connector.cpp module.cpp queues.cpp registrar.cpp sender.cpp transport.cpp)
+target_link_libraries(mca_btl_openib PRIVATE sm_ll_verbs sm_ll_paths_client)

@@ -1,0 +1,262 @@
+#include "btl_openib/module.hpp"
+
+#include "mca/btl.hpp"
+#include "mca/job.hpp"
+#include "mca/messages.hpp"
+#include "mca/modex.hpp"
+
+namespace sm_ll::openib {
+namespace {
+
+using Module = mca_btl_base_module_t;
+using Descriptor = mca_btl_base_descriptor_t;
+using Callback = mca_btl_base_rdma_completion_fn_t;
+
+Module module;
+Transport* transport = nullptr;  // Not destroyed at exit(): a rank that skips MPI_Finalize says no goodbye.
+
+// Stands for memory that no peer will address. It is pinned when a transfer starts, because only then is a
+// truncated receive's true length known, and because a transfer can do without: it copies through the pool.
+Handle deferred;
+
+int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoint** endpoints,
+              opal_bitmap_t* reachable) {
+  return mca::guarded([&] {
+    for (size_t index = 0; index < count; ++index) {
+      opal_proc_t& process = *processes[index];
+      const auto address = mca::fetch<Address>(module.btl_component->btl_version, process);
+      const RankName name{process.proc_name.jobid, process.proc_name.vpid};
+      endpoints[index] = address ? transport->add_peer(name, mca::host_of(process), *address) : nullptr;
+      if (endpoints[index] != nullptr && reachable != nullptr)
+        opal_bitmap_set_bit(reachable, static_cast<int>(index));
+    }
+    return OPAL_SUCCESS;
+  });
+}
+
+// A connection ends when one of its ranks does.
+int del_procs(Module* /*module*/, size_t /*count*/, opal_proc_t** /*processes*/, Endpoint** /*endpoints*/) {
+  return OPAL_SUCCESS;
+}
+
+int finalize(Module* /*module*/) {
+  return mca::guarded([] {
+    transport->close();
+    delete std::exchange(transport, nullptr);
+    return OPAL_SUCCESS;
+  });
+}
+
+Descriptor* alloc(Module* /*module*/, Endpoint* peer, uint8_t /*order*/, size_t size, uint32_t flags) {
+  return mca::guarded([&]() -> Descriptor* {
+    Work* work = size <= kLargestMessage
+                     ? transport->new_message(*peer, size, !mca::must_not_refuse(size, flags))
+                     : nullptr;
+    if (work == nullptr) return nullptr;
+    work->message.descriptor.des_flags = flags;
+    return &work->message.descriptor;
+  });
+}
+
+int free_descriptor(Module* /*module*/, Descriptor* descriptor) {
+  transport->discard(Work::of(descriptor));
+  return OPAL_SUCCESS;
+}
+
+bool is_contiguous(opal_convertor_t* convertor, size_t bytes) {
+  return bytes == 0 || opal_convertor_need_buffers(convertor) == 0;
+}
+
+Bytes contiguous_data(opal_convertor_t* convertor, size_t bytes) {
+  void* start = nullptr;
+  if (bytes != 0) opal_convertor_get_current_pointer(convertor, &start);
+  return {static_cast<const std::byte*>(start), bytes};
+}
+
+Descriptor* prepare_src(Module* /*module*/, Endpoint* peer, opal_convertor_t* convertor, uint8_t order,
+                        size_t reserve, size_t* size, uint32_t flags) {
+  *size = std::min(*size, kLargestMessage - reserve);
+  const bool in_place = is_contiguous(convertor, *size) && reserve <= Message::kOwnBytes;
+  Descriptor* descriptor = alloc(&module, peer, order, in_place ? reserve : reserve + *size, flags);
+  if (descriptor == nullptr) return nullptr;
+  mca_btl_base_segment_t* segments = descriptor->des_segments;
+  if (in_place) {
+    segments[1].seg_addr.pval = const_cast<std::byte*>(contiguous_data(convertor, *size).data());
+    segments[1].seg_len = *size;
+    descriptor->des_segment_count = 2;
+  } else {
+    *size = mca::pack(*convertor, {static_cast<std::byte*>(segments[0].seg_addr.pval) + reserve, *size});
+    segments[0].seg_len = reserve + *size;
+  }
+  return descriptor;
+}
+
+int send(Module* /*module*/, Endpoint* peer, Descriptor* descriptor, mca_btl_base_tag_t tag) {
+  return mca::guarded([&] {
+    Work& work = Work::of(descriptor);
+    work.message.tag = tag;
+    const uint32_t flags = descriptor->des_flags;
+    if (!transport->send(work)) return 0;
+    if ((flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0 && descriptor->des_cbfunc != nullptr) {
+      descriptor->des_cbfunc(&module, peer, descriptor, OPAL_SUCCESS);
+    }
+    if ((flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0) transport->discard(work);
+    return 1;
+  });
+}
+
+int sendi(Module* /*module*/, Endpoint* peer, opal_convertor_t* convertor, void* header, size_t header_size,
+          size_t payload_size, uint8_t order, uint32_t flags, mca_btl_base_tag_t tag,
+          Descriptor** descriptor) {
+  return mca::guarded([&] {
+    const size_t size = header_size + payload_size;
+    if (size <= kLargestMessage && is_contiguous(convertor, payload_size) &&
+        transport->try_send(*peer, tag, {static_cast<const std::byte*>(header), header_size},
+                            contiguous_data(convertor, payload_size))) {
+      return OPAL_SUCCESS;
+    }
+    if (descriptor != nullptr) *descriptor = alloc(&module, peer, order, size, flags);
+    return OPAL_ERR_OUT_OF_RESOURCE;
+  });
+}
+
+Handle* register_memory(Module* /*module*/, Endpoint* /*peer*/, void* start, size_t size, uint32_t flags) {
+  return mca::guarded([&] {
+    // ob1 asks for both write flags for the target of a get, but never shows that handle to the peer.
+    constexpr uint32_t kTargetOfGet = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
+    const uint32_t access = flags & MCA_BTL_REG_FLAG_ACCESS_ANY;
+    if (access == 0 || access == MCA_BTL_REG_FLAG_LOCAL_WRITE || access == kTargetOfGet) return &deferred;
+    Handle* handle = transport->pin(start, size, access);
+    // Without a handle ob1 sends the message in pieces, but osc/rdma may try again for ever.
+    if (handle == nullptr && access == MCA_BTL_REG_FLAG_ACCESS_ANY) transport->fail_to_pin(size, errno);
+    return handle;
+  });
+}
+
+int deregister_memory(Module* /*module*/, Handle* handle) {
+  if (handle != &deferred) transport->unpin(*handle);
+  return OPAL_SUCCESS;
+}
+
+int start(Endpoint* peer, Purpose purpose, ibv_wr_opcode opcode, Transfer transfer) {
+  return mca::guarded([&] {
+    const Handle* given = transfer.requester.local_handle;
+    const bool pins = (given == nullptr || given == &deferred) && transfer.size != 0;
+    const uint32_t access = opcode == IBV_WR_RDMA_WRITE ? 0 : MCA_BTL_REG_FLAG_LOCAL_WRITE;
+    transfer.registration = pins ? transport->pin(transfer.local, transfer.size, access) : given;
+    if (transport->start(*peer, purpose, opcode, transfer)) return OPAL_SUCCESS;
+    if (pins && transfer.registration != nullptr) transport->unpin(*transfer.registration);
+    return OPAL_ERR_OUT_OF_RESOURCE;
+  });
+}
+
+Transfer transfer_of(void* local, uint64_t remote, const Handle* remote_handle, size_t size,
+                     Requester requester) {
+  return {static_cast<std::byte*>(local), remote, remote_handle->remote_key, size, requester};
+}
+
+int put(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
+        Handle* remote_handle, size_t size, int /*flags*/, int /*order*/, Callback callback, void* context,
+        void* data) {
+  return start(peer, Purpose::windows, IBV_WR_RDMA_WRITE,
+               transfer_of(local, remote, remote_handle, size, {callback, local_handle, context, data}));
+}
+
+int get(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
+        Handle* remote_handle, size_t size, int /*flags*/, int /*order*/, Callback callback, void* context,
+        void* data) {
+  const mca::GetCall call{&module, local, size, callback, data};
+  return start(peer, mca::is_for_ob1(call) ? Purpose::messages : Purpose::windows, IBV_WR_RDMA_READ,
+               transfer_of(local, remote, remote_handle, mca::writable_bytes(call),
+                           {callback, local_handle, context, data}));
+}
+
+// Told "not supported", osc/rdma gets and puts under its own lock.
+int start_atomic(Endpoint* peer, ibv_wr_opcode opcode, int flags, Transfer transfer, uint64_t operand,
+                 uint64_t replacement) {
+  if (flags != 0 || transfer.remote % sizeof(uint64_t) != 0) return OPAL_ERR_NOT_SUPPORTED;
+  transfer.operand = operand;
+  transfer.replacement = replacement;
+  return start(peer, Purpose::windows, opcode, transfer);
+}
+
+int fetch_and_op(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
+                 Handle* remote_handle, mca_btl_base_atomic_op_t operation, uint64_t operand, int flags,
+                 int /*order*/, Callback callback, void* context, void* data) {
+  if (operation != MCA_BTL_ATOMIC_ADD) return OPAL_ERR_NOT_SUPPORTED;
+  return start_atomic(
+      peer, IBV_WR_ATOMIC_FETCH_AND_ADD, flags,
+      transfer_of(local, remote, remote_handle, sizeof operand, {callback, local_handle, context, data}),
+      operand, 0);
+}
+
+int compare_and_swap(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
+                     Handle* remote_handle, uint64_t expected, uint64_t value, int flags, int /*order*/,
+                     Callback callback, void* context, void* data) {
+  return start_atomic(
+      peer, IBV_WR_ATOMIC_CMP_AND_SWP, flags,
+      transfer_of(local, remote, remote_handle, sizeof value, {callback, local_handle, context, data}),
+      expected, value);
+}
+
+bool has_atomics(const Port& port) {
+  ibv_device_attr device{};
+  check(ibv_query_device(port.context, &device), "ibv_query_device");
+  return device.atomic_cap != IBV_ATOMIC_NONE;
+}
+
+void describe_module(mca_btl_base_component_t& component, const Port& port) {
+  module = {};
+  module.btl_component = &component;
+  module.btl_eager_limit = kLargestMessage;
+  module.btl_rndv_eager_limit = kLargestMessage;
+  module.btl_max_send_size = kLargestMessage;
+  module.btl_min_rdma_pipeline_size = SIZE_MAX;  // Large messages are fetched whole, never put.
+  module.btl_rdma_pipeline_frag_size = SIZE_MAX;
+  module.btl_get_limit = SIZE_MAX;
+  module.btl_put_limit = SIZE_MAX;
+  module.btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT;
+  // Only for ranking: a window takes the lowest latency that reaches all its ranks, so a node's BTL must win.
+  module.btl_latency = 50;
+  module.btl_bandwidth = 800;
+  module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE | MCA_BTL_FLAGS_RDMA;
+  if (has_atomics(port)) {
+    module.btl_flags |= MCA_BTL_FLAGS_ATOMIC_FOPS;
+    module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP;
+  }
+  module.btl_registration_handle_size = kPublicHandleBytes;
+
+  module.btl_add_procs = add_procs;
+  module.btl_del_procs = del_procs;
+  module.btl_finalize = finalize;
+  module.btl_alloc = alloc;
+  module.btl_free = free_descriptor;
+  module.btl_prepare_src = prepare_src;
+  module.btl_send = send;
+  module.btl_sendi = sendi;
+  module.btl_put = put;
+  module.btl_get = get;
+  module.btl_atomic_fop = fetch_and_op;
+  module.btl_atomic_cswap = compare_and_swap;
+  module.btl_register_mem = register_memory;
+  module.btl_deregister_mem = deregister_memory;
+  module.btl_dump = mca_btl_base_dump;
+}
+
+}  // namespace
+
+Module* start_module(mca_btl_base_component_t& component, const Port& port, const ConnectorSettings& settings,
+                     size_t buffer_bytes) {
+  describe_module(component, port);
+  auto started = std::make_unique<Transport>(module, port, settings, buffer_bytes);
+  mca::publish(component.btl_version, started->address());
+  mca::choose_window_btl_by_reach("openib");
+  transport = started.release();
+  return &module;
+}
+
+int progress() {
+  return mca::guarded([] { return transport != nullptr ? transport->progress() : 0; });
+}
+
+}  // namespace sm_ll::openib

@@ -1,0 +1,28 @@
+// Finds this host's RDMA ports.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "btl_openib/port_choice.hpp"
+
+namespace sm_ll::openib {
+
+struct PortWishes {
+  PortList include;
+  PortList exclude;
+  uint16_t partition = 0;  // 0 takes the port's first P_Key
+};
+
+struct PortSurvey {
+  std::vector<Port> usable;
+  std::string obstacles;  // why the other ports, or all, cannot be used
+};
+
+// The contexts are librdmacm's own, which stay open for the life of the process.
+PortSurvey survey_ports(const PortWishes& wishes);
+
+// Sets each port's nearness to the CPUs that this process is bound to.
+void measure_nearness(hwloc_topology_t topology, std::span<Port> ports);
+
+}  // namespace sm_ll::openib

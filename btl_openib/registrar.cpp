@@ -1,0 +1,74 @@
+#include "btl_openib/registrar.hpp"
+
+#include "btl_openib/counters.hpp"
+#include "opal/mca/rcache/base/base.h"
+
+namespace sm_ll::openib {
+namespace {
+
+// The cache allocates these, and knows only the first member.
+struct Entry {
+  mca_rcache_base_registration_t cached;
+  ibv_mr* region;
+  Handle handle;
+};
+
+Entry& entry_of(mca_rcache_base_registration_t* cached) { return *reinterpret_cast<Entry*>(cached); }
+
+unsigned verbs_access(int32_t access) {
+  unsigned flags = 0;
+  if ((access & MCA_RCACHE_ACCESS_LOCAL_WRITE) != 0) flags |= IBV_ACCESS_LOCAL_WRITE;
+  if ((access & MCA_RCACHE_ACCESS_REMOTE_READ) != 0) flags |= IBV_ACCESS_REMOTE_READ;
+  if ((access & MCA_RCACHE_ACCESS_REMOTE_WRITE) != 0)
+    flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+  if ((access & MCA_RCACHE_ACCESS_REMOTE_ATOMIC) != 0)
+    flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
+  return flags;
+}
+
+}  // namespace
+
+Registrar::Registrar(ibv_pd* domain) : domain_(domain) {
+  mca_rcache_base_resources_t resources{const_cast<char*>("sm_ll.openib"), this, sizeof(Entry), pin, unpin};
+  cache_.reset(mca_rcache_base_module_create("grdma", this, &resources));
+  if (!cache_)
+    throw std::runtime_error("Open MPI's registration cache (rcache grdma) is missing or excluded");
+}
+
+Handle* Registrar::acquire(void* start, size_t bytes, uint32_t access) {
+  const std::scoped_lock lock(mutex_);
+  mca_rcache_base_registration_t* cached = nullptr;
+  if (cache_->rcache_register(cache_.get(), start, bytes, 0, static_cast<int32_t>(access), &cached) !=
+      OPAL_SUCCESS) {
+    errno = last_error_;
+    return nullptr;
+  }
+  return &entry_of(cached).handle;
+}
+
+void Registrar::release(const Handle& handle) {
+  const std::scoped_lock lock(mutex_);
+  cache_->rcache_deregister(cache_.get(), handle.entry);
+}
+
+int Registrar::pin(void* self, void* start, size_t bytes, mca_rcache_base_registration_t* entry) {
+  auto& registrar = *static_cast<Registrar*>(self);
+  ibv_mr* region = ibv_reg_mr(registrar.domain_, start, bytes, verbs_access(entry->access_flags));
+  if (region == nullptr) {
+    registrar.last_error_ = errno;
+    return errno == ENOMEM ? OPAL_ERR_OUT_OF_RESOURCE : OPAL_ERROR;  // The first makes it evict and retry.
+  }
+  entry_of(entry).region = region;
+  entry_of(entry).handle = {region->rkey, region->lkey, entry};
+  counters.registered_bytes += bytes;
+  return OPAL_SUCCESS;
+}
+
+int Registrar::unpin(void* /*self*/, mca_rcache_base_registration_t* entry) {
+  counters.registered_bytes -= entry_of(entry).region->length;
+  return ibv_dereg_mr(entry_of(entry).region) == 0 ? OPAL_SUCCESS : OPAL_ERROR;
+}
+
+void Registrar::destroy_cache(mca_rcache_base_module_t* cache) { mca_rcache_base_module_destroy(cache); }
+
+}  // namespace sm_ll::openib

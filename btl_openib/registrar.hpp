@@ -1,0 +1,43 @@
+// Registers the user's memory with the device, through Open MPI's registration cache.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include "btl_openib/verbs.hpp"
+#include "mca/open_mpi.hpp"
+
+// Open MPI copies the leading kPublicHandleBytes to the peer.
+struct mca_btl_base_registration_handle_t {
+  uint32_t remote_key;
+  uint32_t local_key;
+  mca_rcache_base_registration_t* entry;
+};
+
+namespace sm_ll::openib {
+
+using Handle = mca_btl_base_registration_handle_t;
+inline constexpr size_t kPublicHandleBytes = 8;
+
+// Thread-safe.
+class Registrar {
+ public:
+  explicit Registrar(ibv_pd* domain);
+
+  // `access` holds MCA_BTL_REG_FLAG bits. Null, with errno set, if the pages cannot be pinned.
+  Handle* acquire(void* start, size_t bytes, uint32_t access);
+  void release(const Handle& handle);
+
+ private:
+  static int pin(void* self, void* start, size_t bytes, mca_rcache_base_registration_t* entry);
+  static int unpin(void* self, mca_rcache_base_registration_t* entry);
+  static void destroy_cache(mca_rcache_base_module_t* cache);
+
+  ibv_pd* domain_;
+  int last_error_ = 0;
+  std::mutex mutex_;  // The cache's look-up can race with its own eviction.
+  Owned<mca_rcache_base_module_t, destroy_cache> cache_;
+};
+
+}  // namespace sm_ll::openib
