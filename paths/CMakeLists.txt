@@ -31,3 +31,7 @@ install(CODE "set(command \"\${CMAKE_INSTALL_PREFIX}/bin/sm_ll-paths\")
   configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/sm_ll-paths.service.in\"
                  \"${CMAKE_CURRENT_BINARY_DIR}/sm_ll-paths.service\" @ONLY)")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sm_ll-paths.service DESTINATION lib/systemd/system)
+
+install(FILES ${PROJECT_SOURCE_DIR}/docs/man/sm_ll-paths.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/bench/paths ${PROJECT_BINARY_DIR}/bench/paths)

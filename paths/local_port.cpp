@@ -125,9 +125,9 @@ void LocalPort::on_packet(const Packet& packet, Time now) {
   const auto header = read_at<umad_hdr>(packet.mad);
   const bool response = (header.method & UMAD_METHOD_RESP_MASK) != 0;
   if (header.mgmt_class != UMAD_CLASS_SUBN_ADM) {
-    if (response && !packet.undelivered && id_of(header) == port_query_) {
-      on_port_reply(read_at<umad_smp>(packet.mad), now);
-    }
+    if (packet.undelivered) return;
+    if (header.method == UMAD_METHOD_GET) decline(packet);
+    if (response && id_of(header) == port_query_) on_port_reply(read_at<umad_smp>(packet.mad), now);
   } else if (packet.undelivered) {
     if (!response) cache_.on_reply({id_of(header), Reply::Status::kSilent, {}}, now);
   } else if (response) {
@@ -144,6 +144,17 @@ void LocalPort::on_report(const Packet& packet, Time now) {
   sender.qkey = htobe32(UMAD_QKEY);
   channel_.send(sa_agent_, sender, receipt);
   cache_.on_notice(decode_notice(packet.mad), now);
+}
+
+// ibsim sends Reports only to a client that it takes for an SM, and the real SM then waits for that
+// client's SMInfo for ever. Say "unsupported", as the kernel would have.
+void LocalPort::decline(const Packet& packet) {
+  auto reply = read_at<umad_smp>(packet.mad);
+  const bool directed = reply.mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE;
+  reply.method = UMAD_METHOD_GET_RESP;
+  reply.status = htobe16(directed ? UMAD_STATUS_ATTR_NOT_SUPPORTED | int{UMAD_SMP_DIRECTION}
+                                  : UMAD_STATUS_ATTR_NOT_SUPPORTED);
+  channel_.send(port_agent_, packet.peer, reply);
 }
 
 void LocalPort::take_verbs_events(Time now) {

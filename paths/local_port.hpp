@@ -36,6 +36,7 @@ class LocalPort : private SaLink {
   QueryId send(const Query& query) override;
   void on_packet(const Packet& packet, Time now);
   void on_report(const Packet& packet, Time now);
+  void decline(const Packet& packet);
   void take_verbs_events(Time now);
   void ask_port(std::uint16_t attribute, std::uint32_t modifier);
   void on_port_reply(const umad_smp& reply, Time now);

@@ -11,11 +11,19 @@ constexpr std::chrono::seconds kLongestPause{30};
 constexpr std::chrono::seconds kLongestPauseWithWaiters{2};
 constexpr std::chrono::seconds kNoPathLifetime{1};  // long enough to merge the misses of one job's ranks
 
+// ibsim ends a cut table with a record whose GIDs are right and whose rest is noise.
+bool usable(const PathRecord& record) {
+  constexpr unsigned kFirstMulticastLid = 0xc000;
+  return record.dlid() != 0 && record.dlid() < kFirstMulticastLid && record.slid() != 0 &&
+         record.mtu_code() >= 1 && record.mtu_code() <= 5 && record.reversible();
+}
+
 // A reply's records by pair, without those that do not belong to the query.
 std::map<Gid, std::vector<PathRecord>> by_destination(const Reply& reply, const PathKey& asked) {
   std::map<Gid, std::vector<PathRecord>> pairs;
   for (const PathRecord& record : reply.records) {
     if (record.source != asked.source || partition_of(record.pkey()) != partition_of(asked.pkey)) continue;
+    if (!usable(record)) continue;
     std::vector<PathRecord>& paths = pairs[record.destination];
     if (paths.size() < kMostPathsOfPair) paths.push_back(record);
   }
