@@ -144,7 +144,7 @@ TEST(Windows, ExclusiveLockLosesNoIncrement) {
   });
 }
 
-// Every rank draws tickets from one counter, by adding and by swapping in turn. No ticket is drawn twice.
+// Every rank draws tickets from one counter, by adding or by swapping. No ticket is drawn twice.
 template <typename Value>
 void draw_tickets(const Window& window, MPI_Datatype type, int offset, bool by_swap) {
   const int rounds = scaled(40);
@@ -176,17 +176,18 @@ void draw_tickets(const Window& window, MPI_Datatype type, int offset, bool by_s
           last, sum);
 }
 
-TEST(Windows, AtomicsAtAlignedAndOddAddresses) {
-  for_each_flavor([](const Window& window) {
+void draw_at_aligned_and_odd_addresses(bool by_swap) {
+  for_each_flavor([&](const Window& window) {
     int line = 0;
     for (const int offset : {0, 7, 3, 61}) {
-      for (const bool by_swap : {false, true}) {
-        draw_tickets<int32_t>(window, MPI_INT32_T, 128 * line++ + offset, by_swap);
-        draw_tickets<int64_t>(window, MPI_INT64_T, 128 * line++ + offset, by_swap);
-      }
+      draw_tickets<int32_t>(window, MPI_INT32_T, 128 * line++ + offset, by_swap);
+      draw_tickets<int64_t>(window, MPI_INT64_T, 128 * line++ + offset, by_swap);
     }
   });
 }
+
+TEST(Windows, FetchAndAdd) { draw_at_aligned_and_odd_addresses(false); }
+TEST(Windows, CompareAndSwap) { draw_at_aligned_and_odd_addresses(true); }
 
 TEST(Windows, AccumulatesFromAllRanksAddUp) {
   for_each_flavor([](const Window& window) {

@@ -117,11 +117,11 @@ Communicator Communicator::node() {
   return Communicator(comm);
 }
 
-Communicator Communicator::evens_and_odds() {
-  const int parity = rank_in() % 2;
-  const Communicator group = split(parity, 0);
+Communicator Communicator::evens_and_odds(MPI_Comm parent) {
+  const int parity = rank_in(parent) % 2;
+  const Communicator group = split(parity, 0, parent);
   MPI_Comm comm = MPI_COMM_NULL;
-  MPI_Intercomm_create(group, 0, MPI_COMM_WORLD, 1 - parity, kSignalTag + 1, &comm);
+  MPI_Intercomm_create(group, 0, parent, 1 - parity, kSignalTag + 1, &comm);
   return Communicator(comm);
 }
 

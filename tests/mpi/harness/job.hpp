@@ -62,8 +62,8 @@ class Communicator {
   static Communicator duplicate(MPI_Comm parent = MPI_COMM_WORLD);
   static Communicator split(int color, int key, MPI_Comm parent = MPI_COMM_WORLD);
   static Communicator node();
-  // Joins the even and the odd ranks of the job. World rank r has rank r / 2 in its group.
-  static Communicator evens_and_odds();
+  // Joins the even and the odd ranks of `parent`. Its rank r has rank r / 2 in its group.
+  static Communicator evens_and_odds(MPI_Comm parent = MPI_COMM_WORLD);
 
   explicit Communicator(MPI_Comm owned) : comm_(owned) {}
   Communicator(Communicator&& other) noexcept : comm_(other.comm_) { other.comm_ = MPI_COMM_NULL; }

@@ -113,7 +113,7 @@ void Transfers::finish() {
 }
 
 std::vector<int> boundary_sizes() {
-  const int stride = std::max(1, static_cast<int>(1 / options().scale));
+  const int stride = std::max(1, static_cast<int>(0.25 / options().scale));
   std::vector<int> sizes = {0};
   const auto add_range = [&](int first, int last) {
     for (int size = first; size <= last; size += stride) sizes.push_back(size);

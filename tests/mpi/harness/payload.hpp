@@ -88,7 +88,7 @@ class Transfers {
   std::vector<MPI_Request> requests_;
 };
 
-// Powers of two up to 4 MiB, and every size near a protocol limit. A --scale under 1 thins them out.
+// Powers of two up to 4 MiB, and every size near a protocol limit. A small --scale thins them out.
 std::vector<int> boundary_sizes();
 
 // One size for each way that a message can travel.

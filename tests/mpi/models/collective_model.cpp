@@ -189,6 +189,9 @@ class Run {
   // Data movement allows another type on each rank and side. A reduction needs one type, and a user's
   // operation if that is derived.
   [[nodiscard]] const Layout& own_layout(Side side) const {
+    // Open MPI's allgatherv picks its algorithm by the send type's size times the receive counts, and hangs.
+    if (is(Collective::kAllgatherv)) side = Side::kSend;
+
     return pick_layout(key_of(call_.key, rank_, side));
   }
   [[nodiscard]] const Layout& reduction_layout() const {
@@ -271,10 +274,12 @@ class Run {
   }
 
   void alltoall() {
+    // On one rank, Open MPI's alltoallw multiplies the displacements by the extent.
+    const bool scattered = counts_vary() && size_ > 1;
     Blocks out = per_peer(
-        own_layout(Side::kSend), [&](int peer) { return count_between(rank_, peer); }, counts_vary());
+        own_layout(Side::kSend), [&](int peer) { return count_between(rank_, peer); }, scattered);
     Blocks in = per_peer(
-        own_layout(Side::kReceive), [&](int peer) { return count_between(peer, rank_); }, counts_vary());
+        own_layout(Side::kReceive), [&](int peer) { return count_between(peer, rank_); }, scattered);
     Blocks model = in;
     for (int peer = 0; peer < size_; ++peer) {
       (call_.in_place ? in : out).set(peer, block(rank_, peer));

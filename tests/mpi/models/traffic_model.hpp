@@ -1,0 +1,16 @@
+// A random point-to-point program whose every match is checked against MPI's rules.
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace sm_ll::mpi_test {
+
+// The caller attaches this much space for buffered sends, for each thread that runs the program.
+inline constexpr size_t kTrafficBsendBytes = size_t{1} << 20;
+
+void run_random_traffic(uint64_t key, int rounds, MPI_Comm parent);
+
+}  // namespace sm_ll::mpi_test
