@@ -1,0 +1,41 @@
+"""Finds the core states of a run in its raw hop times."""
+
+import bisect
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+REACH = 1.4  # A state holds the hops within this factor of its own; kStateGap in trial.hpp.
+RAREST = 0.03  # A smaller share of the samples is noise, not a state.
+FAR_NS = 130  # Only the name depends on this.
+
+
+class State(NamedTuple):
+    hop: float
+
+    def __str__(self) -> str:
+        return f"{'near' if self.hop < FAR_NS else 'far'} {self.hop:.0f} ns" if self.hop else "-"
+
+
+STATELESS = State(0)
+
+
+def find_states(hops: Iterable[float]) -> list[State]:
+    """Takes the densest band of hops as a state, removes all that it reaches, and repeats."""
+    left = sorted(hop for hop in hops if hop > 0)
+    fewest = RAREST * len(left)
+    states = []
+    while left:
+        count, first = max((bisect.bisect_right(left, hop * REACH) - i, i) for i, hop in enumerate(left))
+        if count < fewest:
+            break
+        states.append(State(statistics.median(left[first : first + count])))
+        left = [hop for hop in left if state_of(hop, states) is None]
+    return sorted(states)
+
+
+def state_of(hop: float, states: Sequence[State]) -> State | None:
+    if hop == 0:
+        return STATELESS
+    distance, state = min(((max(hop / s.hop, s.hop / hop), s) for s in states), default=(0, None))
+    return state if distance <= REACH else None

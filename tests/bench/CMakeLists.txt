@@ -1,0 +1,15 @@
+add_library(bench_damage MODULE damage.cpp)
+find_package(MPI REQUIRED COMPONENTS C)
+target_link_libraries(bench_damage PRIVATE MPI::MPI_C)
+
+function(add_bench_test name)
+  add_test(NAME bench.${name} COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
+  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/${SM_LL_DATADIR}/bench DAMAGE_LIBRARY=$<TARGET_FILE:bench_damage>)
+  set_tests_properties(bench.${name} PROPERTIES TIMEOUT 300 PROCESSORS 2 ENVIRONMENT "${environment}")
+endfunction()
+
+add_bench_test(analysis)
+add_bench_test(jobs)
+if(TARGET mca_btl_sm_ll)
+  add_bench_test(smoke)
+endif()
