@@ -134,8 +134,11 @@ int get(const Options& options) {
   const std::uint16_t pkey = parse_pkey(options.pkey);
   Client client(options.directory);
   bool unanswered = false;
+  bool in_subnet = false;
   for (const PortStatus& port : ports_to_try(options)) {
     const PathKey key{port.gid, seen_from(port, destination), pkey};
+    if (key.destination.prefix != port.gid.prefix) continue;
+    in_subnet = true;
     if (options.refresh) client.report_failure(key);
     const Lookup result = client.wait(key, std::chrono::seconds(30));
     if (result.outcome == Outcome::kHit) {
@@ -150,8 +153,8 @@ int get(const Options& options) {
         ": the subnet administrator is silent, busy or refuses, or this user's allowance of"
         " queries is spent. See `sm_ll-paths stats`");
   }
-  std::cerr << "sm_ll-paths: no path to " << to_text(destination) << " with P_Key " << pkey_text(pkey)
-            << '\n';
+  std::cerr << "sm_ll-paths: no path to " << to_text(destination)
+            << (in_subnet ? " with P_Key " + pkey_text(pkey) : ": it is outside the local subnet") << '\n';
   return kExitNoPath;
 }
 

@@ -9,8 +9,6 @@ constexpr std::chrono::milliseconds kExpiryPeriod{250};
 // reports cannot get round the allowance.
 constexpr Requester kLateReports{.user = static_cast<uid_t>(-1)};
 
-bool is_unicast(const Gid& gid) { return gid.guid != 0 && be64toh(gid.prefix) >> 56 != 0xff; }
-
 }  // namespace
 
 PortCache::PortCache(TableWriter& writer, SaLink& link, Answer answer, std::uint64_t seed)
@@ -24,9 +22,10 @@ void PortCache::on_request(const Requester& who, const Message& request, Time no
     answer_(who, Message(verb, request.key()));
   };
 
-  if (!port_.active) return answer_now(Verb::kUnavailable);
+  // Behind a router any GID has a path, so there would be no end to what a user could have cached.
+  if (!port_.active || request.destination.prefix != port_.gid.prefix) return answer_now(Verb::kUnavailable);
   const std::optional<std::uint16_t> pkey = port_.own_pkey(request.pkey);
-  if (!pkey || !is_unicast(request.destination)) return answer_now(Verb::kNoPath);
+  if (!pkey) return answer_now(Verb::kNoPath);
 
   const PathKey key{port_.gid, request.destination, *pkey};
   const bool cached = !writer_.table().find(key).empty();

@@ -7,6 +7,7 @@ namespace {
 using Kind = Query::Kind;
 using Status = Reply::Status;
 
+constexpr std::chrono::seconds kMostPatience{8};
 constexpr std::chrono::seconds kLongestPause{30};
 constexpr std::chrono::seconds kLongestPauseWithWaiters{2};
 constexpr std::chrono::seconds kNoPathLifetime{1};  // long enough to merge the misses of one job's ranks
@@ -38,7 +39,7 @@ void PortCache::send(const Query& query, Time now) {
      : query.kind == Kind::kTable             ? counters_.table_queries
                                               : counters_.path_queries);
   queries_.use(now);
-  flights_[link_.send(query)] = {query, now + query.time_limit()};
+  flights_[link_.send(query)] = {query, now, now + patience_ * (query.kind == Kind::kTable ? 2 : 1)};
 }
 
 Time PortCache::next_query_allowed() const {
@@ -87,9 +88,13 @@ bool PortCache::send_next_path_query(Time now) {
 void PortCache::on_reply(const Reply& reply, Time now) {
   const auto flight = flights_.extract(reply.id);
   if (!flight) {
-    if (reply.status != Status::kSilent) ++counters_.stale_replies;
+    if (reply.status == Status::kSilent) return;
+    ++counters_.stale_replies;
+    patience_ = std::min<Duration>(2 * patience_, kMostPatience);
     return;
   }
+  if (now - flight.mapped().sent < patience_ / 4)
+    patience_ = std::max<Duration>(patience_ / 2, kLeastPatience);
   if (reply.status == Status::kBusy) ++counters_.busy_replies;
   if (reply.status == Status::kSilent) ++counters_.timeouts;
 

@@ -38,6 +38,9 @@ inline constexpr std::uint16_t kTrapOutOfService = 65;
 // The most that a query's NumbPath field can ask for.
 inline constexpr unsigned kMostPathsOfPair = 127;
 
+// A link goes on listening this long, so that a slow SA can be told from a silent one.
+inline constexpr std::chrono::seconds kLongestReplyTime{20};
+
 struct Query {
   enum class Kind : std::uint8_t {
     kPath,   // Get: the one path of a pair
@@ -52,7 +55,6 @@ struct Query {
   std::uint16_t trap = 0;
 
   bool about_paths() const { return kind <= Kind::kTable; }
-  Duration time_limit() const { return std::chrono::seconds(kind == Kind::kTable ? 2 : 1); }
 };
 
 using QueryId = std::uint32_t;

@@ -13,7 +13,7 @@ target_compile_options(paths_unit_tests PRIVATE -O0)  # a third of the compile t
 add_test(NAME paths.unit COMMAND paths_unit_tests)
 set_tests_properties(paths.unit PROPERTIES TIMEOUT 180)
 
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+set(python /usr/bin/python3 -B)
 find_library(UMAD2SIM umad2sim PATH_SUFFIXES umad2sim)
 if(NOT UMAD2SIM)
   message(STATUS "The path cache's tests on OpenSM are left out: see scripts/packages/paths-test.txt")
@@ -21,15 +21,23 @@ if(NOT UMAD2SIM)
 endif()
 
 function(add_simulator_test name)
-  add_test(NAME paths.${name} COMMAND Python3::Interpreter -B ${ARGN}
-           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  add_test(NAME paths.${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set(environment UMAD2SIM=${UMAD2SIM} SM_LL_PATHS=$<TARGET_FILE:sm_ll-paths>
       RANKS=$<TARGET_FILE:paths_ranks> SA_TAP=$<TARGET_FILE:paths_sa_tap>)
   set_tests_properties(paths.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}"
                        ENVIRONMENT_MODIFICATION PATH=path_list_append:/usr/sbin)
 endfunction()
 
-add_simulator_test(changes scenarios.py Changes)
-add_simulator_test(load scenarios.py Load)
-add_simulator_test(several_paths scenarios.py Paths)
-add_simulator_test(faults scenarios.py Faults)
+add_simulator_test(changes ${python} scenarios.py Changes)
+add_simulator_test(load ${python} scenarios.py Load)
+add_simulator_test(several_paths ${python} scenarios.py Paths)
+add_simulator_test(faults ${python} scenarios.py Faults)
+
+if(TARGET mca_btl_openib)
+  add_executable(paths_one_message one_message.c)
+  target_link_libraries(paths_one_message PRIVATE openmpi)
+  add_simulator_test(in_guests sh -c ". \"$0\" && exec \"$@\"" ${SM_LL_ENV_SH} ${python} in_guests.py)
+  set_property(TEST paths.in_guests APPEND PROPERTY ENVIRONMENT
+               PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cluster ONE_MESSAGE=$<TARGET_FILE:paths_one_message>)
+  set_tests_properties(paths.in_guests PROPERTIES TIMEOUT 900 PROCESSORS 2)
+endif()

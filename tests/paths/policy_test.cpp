@@ -276,6 +276,14 @@ TEST(Trouble, ARecordThatCannotBeUsedIsNeitherCachedNorNoPath) {
   EXPECT_EQ(node.answered(Verb::kUnavailable), 1);
 }
 
+TEST(Trouble, ASlowSaIsWaitedFor) {
+  Node node;
+  node.delay = 3s;
+  for (int attempt = 0; attempt < 10; ++attempt) node.fetch(4);
+  EXPECT_EQ(node.writer.table().sorted_records().size(), 4U);
+  EXPECT_LE(node.sent(Kind::kPath), 10);
+}
+
 TEST(Trouble, NoPathIsBelievedBriefly) {
   Node node;
   node.lids[5] = 0;
@@ -306,6 +314,14 @@ TEST(Abuse, EndlessRequestsAreBoundedAndOthersAreServed) {
     EXPECT_EQ(node.cache.status().pending, 0U);
     EXPECT_EQ(node.answers.size(), 10U + 6000 + 6);
   }
+}
+
+TEST(Abuse, OtherSubnetsAreLeftToRdmaCm) {
+  Node node;
+  node.cache.on_request({}, Message(Verb::kResolve, {node.port.gid, {1, host_gid(5).guid}}), node.now);
+  node.run_for(1s);
+  EXPECT_EQ(node.answered(Verb::kUnavailable), 1);
+  EXPECT_TRUE(node.queries.empty());
 }
 
 TEST(Abuse, AUsersOpenRequestsAreCapped) {

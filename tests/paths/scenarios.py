@@ -228,6 +228,7 @@ class Faults(Scenario):
         for spelling in ("FE80:0000:0000:0000:0002:C903:0000:0021", f" {gid(2)}\r\n", f"{guid(2):#x}",
                          f"{guid(2):016x}", f"0xfe80{guid(2):028x}"):
             self.assertEqual(self.daemon.run("get", spelling).stdout, line)
+        self.assertIn("outside the local subnet", self.daemon.run("get", "fd00::1").stderr)
         for wrong in (["12"], [""], ["fe80::1::2"],
                       [gid(2), "--pkey", "0x8000"], [gid(2), "--source", gid(3)]):
             result = self.daemon.run("get", *wrong)

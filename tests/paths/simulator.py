@@ -24,8 +24,8 @@ def guid(host: int) -> int:
     return 0x0002C90300000001 + 16 * host
 
 
-def gid(host: int) -> str:
-    return str(ipaddress.IPv6Address(0xFE80 << 112 | guid(host)))
+def gid(host: int, prefix: int = 0xFE80 << 48) -> str:
+    return str(ipaddress.IPv6Address(prefix << 64 | guid(host)))
 
 
 def wait_for(what: str, condition: Callable[[], object]) -> float:
@@ -72,6 +72,7 @@ class Fabric:
         self.folder.chmod(0o755)
         self.processes: list[subprocess.Popen[bytes]] = []
         self.sm: subprocess.Popen[bytes] | None = None
+        (self.folder / "opensm.conf").touch()
         (self.folder / "topology").write_text(fat_tree(leaves, width))
         self.simulator = self.start("ibsim", ["stdbuf", "-oL", "ibsim", "-s", "topology"],
                                     {**os.environ, "IBSIM_SOCKNAME": self.folder.name})
@@ -116,7 +117,7 @@ class Fabric:
     def start_sm(self, *options: str, host: int = SM_HOST) -> None:
         self.console()
         env = {**self.on_host(host), "OSM_CACHE_DIR": str(self.folder), "OSM_TMP_DIR": str(self.folder)}
-        command = ["opensm", "-F", "/dev/null", "-f", "stdout", "-d2", "-s", "0", "--honor_guid2lid"]
+        command = ["opensm", "-F", "opensm.conf", "-f", "stdout", "-d2", "-s", "0", "--honor_guid2lid"]
         self.sm = self.start("opensm", [*command, *options], env)
         wait_for("OpenSM's first sweep", lambda: "SUBNET UP" in self.log("opensm"))
 
@@ -164,9 +165,9 @@ def parse_saquery(dump: str) -> Record:
 class Daemon:
     """`sm_ll-paths serve` on the local host, with sa_tap.cpp between it and libibumad."""
 
-    def __init__(self, fabric: Fabric) -> None:
+    def __init__(self, fabric: Fabric, directory: Path | None = None) -> None:
         self.fabric = fabric
-        self.directory = fabric.folder / "run" / "cache"
+        self.directory = directory or fabric.folder / "run" / "cache"
         self.tap = fabric.folder / "tap"
         self.tap.mkdir(exist_ok=True)
 

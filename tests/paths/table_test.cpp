@@ -150,6 +150,18 @@ TEST_F(Cache, ATableThatOthersCouldWriteIsNotTrusted) {
   EXPECT_FALSE(client.available());
 }
 
+TEST_F(Cache, ATableThatCannotGrowKeepsItsRecordsButNoStaleOne) {
+  const std::string obstacle = directory.path() + "/table.new";
+  mkdir(obstacle.c_str(), 0700);
+  std::size_t hosts = 0;
+  while (hosts < 1000 && daemon->publish(hosts, 2)) ++hosts;
+  EXPECT_FALSE(daemon->publish(0, 3));
+  EXPECT_EQ(outcome(0), Outcome::kPending);
+  EXPECT_EQ(outcome(hosts - 1), Outcome::kHit);
+  rmdir(obstacle.c_str());
+  EXPECT_TRUE(daemon->publish(0, 3));
+}
+
 TEST_F(Cache, AsksOnceAndWithinItsWindow) {
   for (std::size_t lookup = 0; lookup < 300; ++lookup) ASSERT_EQ(outcome(lookup % 100), Outcome::kPending);
   EXPECT_EQ(daemon->receive(), kRequestWindow);
