@@ -19,8 +19,8 @@ void walk(Origin pattern, int bytes, Visit visit) {
   for (int done = 0; done < bytes; done += kPiece) {
     const int offset = pattern.offset + done;
     const int length = std::min(kPiece, bytes - done);
-    auto index = static_cast<std::uint64_t>(offset / kWord + 1);
-    const auto salt = static_cast<std::uint64_t>(pattern.rank + 1) * 0xd1b54a32d192ed03;
+    auto index = static_cast<std::uint64_t>(offset / kWord) + 1;
+    const auto salt = (static_cast<std::uint64_t>(pattern.rank) + 1) * 0xd1b54a32d192ed03;
     for (auto& word : words) word = index++ * 0x9e3779b97f4a7c15 + salt;
     visit(done, reinterpret_cast<const std::byte*>(words.data()) + offset % kWord,
           static_cast<std::size_t>(length));

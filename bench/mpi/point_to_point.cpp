@@ -129,6 +129,13 @@ void strided(Trial& trial, int doubles) {
   MPI_Type_free(&type);
 }
 
+void yield_until_done(std::span<MPI_Request> requests) {
+  for (int done = 0, polls = 1; done == 0; ++polls) {
+    MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
+    if (polls % 16 == 0) std::this_thread::yield();
+  }
+}
+
 // A burst of non-blocking sends from rank 0, each to a place of its own on rank 1.
 class Burst {
  public:
@@ -159,10 +166,15 @@ class Burst {
     signal(trial_, 1, tag_);
   }
 
-  void run(long bursts) {
+  // Threads may share a core. If they spun, the scheduler's time slice would be all that we measure.
+  void run_yielding(long bursts) {
     for (long i = 0; i < bursts; ++i) {
       post();
-      finish();
+      yield_until_done(requests_);
+      MPI_Request answer{};
+      if (trial_.rank == 0) MPI_Irecv(nullptr, 0, MPI_BYTE, 1, tag_, trial_.comm, &answer);
+      if (trial_.rank == 1) MPI_Isend(nullptr, 0, MPI_BYTE, 0, tag_, trial_.comm, &answer);
+      yield_until_done({&answer, 1});
     }
   }
 
@@ -184,8 +196,11 @@ class Burst {
 
 void stream(Trial& trial) {
   Burst burst(trial, kData);
-  const auto run = [&](long bursts) { burst.run(bursts); };
-  trial.time_runs(burst.length(), run, [&] { return burst.take(); });
+  const auto step = [&] {
+    burst.post();
+    burst.finish();
+  };
+  trial.time(burst.length(), step, [&] { return burst.take(); });
 }
 
 // The signal is sent behind the burst and received before it.
@@ -203,10 +218,10 @@ void unexpected(Trial& trial) {
 void concurrent(Trial& trial) {
   Burst first(trial, kThreadTags);
   Burst second(trial, kThreadTags + 1);
-  trial.effort.sample_seconds *= 15;  // Threads may share a core: span several time slices.
+  trial.effort.sample_seconds *= 3;  // Each sample also starts a thread.
   const auto run = [&](long bursts) {
-    const std::jthread other([&] { second.run(bursts); });
-    first.run(bursts);
+    const std::jthread other([&] { second.run_yielding(bursts); });
+    first.run_yielding(bursts);
   };
   trial.time_runs(2 * first.length(), run, [&] { return first.take() && second.take(); });
 }

@@ -1,7 +1,6 @@
 """Finds the core states of a run in its raw hop times."""
 
 import bisect
-import statistics
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -29,7 +28,7 @@ def find_states(hops: Iterable[float]) -> list[State]:
         count, first = max((bisect.bisect_right(left, hop * REACH) - i, i) for i, hop in enumerate(left))
         if count < fewest:
             break
-        states.append(State(statistics.median(left[first : first + count])))
+        states.append(State(left[first + count // 2]))
         left = [hop for hop in left if state_of(hop, states) is None]
     return sorted(states)
 

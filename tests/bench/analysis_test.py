@@ -105,7 +105,8 @@ class Proof(unittest.TestCase):
         for lane, right, wrong in ((True, full, plain), (False, plain, full)):
             contender = Contender("ours", "", [], lane=lane)
             self.assertIsNone(contender.objection(right))
-            for counters in (wrong, {}, {"btl_messages": 0.0}, {**plain, "lane_messages": 4.0}):
+            half = {**plain, "lane_messages": 4}
+            for counters in [wrong, half, {}, dict.fromkeys(right, 0.0)]:
                 self.assertIsNotNone(contender.objection(counters))
 
 
