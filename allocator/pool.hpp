@@ -1,0 +1,83 @@
+// One rank's bounded supply of fragments. All of its book-keeping is in private memory.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "allocator/fragment.hpp"
+#include "allocator/layout.hpp"
+
+namespace sm_ll {
+
+class Pool {
+ public:
+  Pool() = default;
+  Pool(std::byte* memory, const Layout& layout) : held_(layout.members) {
+    for (size_t index = 0; index < Layout::kSizeClasses; ++index) {
+      const SizeClass& size_class = layout.classes[index];
+      const size_t stride = sizeof(Fragment) + size_class.body_bytes;
+      bins_[index] = {size_class.body_bytes, memory, stride, size_class.count, {}};
+      memory += stride * size_class.count;
+    }
+  }
+
+  // Null if the class that fits is empty, or the destination has its fair part of it. With `or_larger`, the
+  // larger classes are tried too.
+  Fragment* take(size_t body_bytes, uint16_t destination, bool or_larger) {
+    for (size_t index = 0; index < Layout::kSizeClasses; ++index) {
+      Bin& bin = bins_[index];
+      if (body_bytes > bin.body_bytes) continue;
+      // A destination may hold twice what is left. However many stop reading, each leaves a third behind.
+      if (held_[destination][index] < 2 * bin.available() && (bin.available() > 1 || is_idle(destination))) {
+        Fragment* fragment = bin.pop();
+        fragment->size_class = static_cast<uint8_t>(index);
+        fragment->destination = destination;
+        ++held_[destination][index];
+        ++in_use_;
+        return fragment;
+      }
+      if (!or_larger) break;
+    }
+    return nullptr;
+  }
+
+  void give_back(Fragment& fragment) {
+    bins_[fragment.size_class].returned.push_back(&fragment);
+    --held_[fragment.destination][fragment.size_class];
+    --in_use_;
+  }
+
+  size_t in_use() const { return in_use_; }
+
+ private:
+  struct Bin {
+    size_t body_bytes = 0;
+    std::byte* fresh = nullptr;  // Never used yet, and so not resident either.
+    size_t stride = 0;
+    size_t fresh_count = 0;
+    std::vector<Fragment*> returned;
+
+    size_t available() const { return fresh_count + returned.size(); }
+
+    Fragment* pop() {
+      if (returned.empty()) {
+        --fresh_count;
+        fresh += stride;
+        return reinterpret_cast<Fragment*>(fresh - stride);
+      }
+      Fragment* fragment = returned.back();
+      returned.pop_back();
+      return fragment;
+    }
+  };
+  using Holdings = std::array<uint16_t, Layout::kSizeClasses>;
+
+  // The last fragment of a class is kept for a destination that has returned all it was sent.
+  bool is_idle(uint16_t destination) const { return held_[destination] == Holdings{}; }
+
+  std::array<Bin, Layout::kSizeClasses> bins_;
+  std::vector<Holdings> held_;
+  size_t in_use_ = 0;
+};
+
+}  // namespace sm_ll
