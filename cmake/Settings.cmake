@@ -17,7 +17,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${SM_LL_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
+                    $<$<BOOL:${SM_LL_WERROR}>:-Werror>)
 include_directories(${PROJECT_SOURCE_DIR})
 
 # The build tree has the layout of an install, so that one env.sh template serves both.

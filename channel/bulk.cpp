@@ -1,0 +1,238 @@
+#include "channel/bulk.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace sm_ll {
+namespace {
+
+enum class Tag : uint8_t { fetch, data, taken, help };
+
+struct Fetch {
+  uint64_t pull_id;
+  uint64_t source;
+  uint64_t bytes;
+  uint64_t offer;  // 0 if the request cannot be taken back.
+  bool source_is_export;
+  Stores stores;
+};
+
+struct Help {
+  uint64_t offer;
+  uint64_t helpers_address;
+  uint64_t askers_address;
+  uint64_t bytes;
+  Direction helpers_direction;
+};
+
+// Below this, the system call costs more than two copies or the helper saves.
+constexpr size_t kLeastForSingleCopy = size_t{16} << 10;
+// How long a sender may take to begin a pipeline before we take it to be computing.
+constexpr auto kPatience = 100us;
+
+// Serves a pull that named a bare address.
+class AddressExport final : public Export {
+ public:
+  explicit AddressExport(uint64_t address) { cursor = Cursor(from_id<std::byte>(address)); }
+  void on_taken() override { delete this; }
+};
+
+Offer<>& offer_in(Mailbox& mailbox, uint64_t serial) { return mailbox.offers[serial % Mailbox::kOffers]; }
+
+}  // namespace
+
+size_t piece_size(size_t bytes, const Layout& layout) {
+  constexpr size_t kSmallest = size_t{4} << 10;
+  return std::clamp(std::bit_floor(bytes / 8), kSmallest, layout.largest_body());
+}
+
+Outbound::Step Export::send_next(Link& link) {
+  const size_t bytes = std::min(left_, piece_bytes_);
+  const auto fill = [&](std::byte* to) { cursor.read(to, bytes, stores_); };
+  if (!link.try_send(make_label(Kind::bulk, Tag::data), head_bytes(pull_id_), bytes, fill,
+                     WhenBoxIsFull::refuse)) {
+    return Step::no_room;
+  }
+  left_ -= bytes;
+  return left_ == 0 ? Step::sent_all : Step::sent_part;
+}
+
+void Bulk::pull(Peer& peer, const RemoteBuffer& source, size_t bytes, Pull& pull) {
+  pull.peer_ = &peer;
+  pull.source_ = source;
+  pull.bytes_ = pull.left_ = bytes;
+  pull.offer_ = 0;
+  pull.began_ = pull.asked_ = {};
+  const bool is_contiguous = source.address != 0 && pull.cursor.contiguous() != nullptr;
+  if (bytes == 0 || (is_contiguous && &peer == &node_.self())) {
+    try_single_copy(pull);  // Neither needs the kernel.
+    return;
+  }
+
+  const bool may_copy = is_contiguous && peer.single_copy.is_allowed(peer.card);
+  const bool is_large = bytes >= kLeastForSingleCopy;
+  pull.method_ = Method::pipeline;
+  // On a crowded node the sender is probably not running, so a pipeline would cost switches.
+  if (may_copy && is_large && node_.is_crowded()) {
+    pull.method_ = Method::single_copy;
+  } else if (is_contiguous && is_large && !node_.is_crowded()) {
+    const int32_t cache = node_.card().cache;
+    if (!peer.tuner) peer.tuner = std::make_unique<Tuner>(cache < 0 || cache == peer.card.cache);
+    pull.method_ = peer.tuner->choose(bytes, may_copy);
+    pull.began_ = Clock::now();
+  }
+  if (pull.method_ == Method::single_copy && try_single_copy(pull)) return;
+  ask_for_pipeline(pull, may_copy && source.owner != Owner::waiting && pull.method_ != Method::single_copy);
+}
+
+void Bulk::release(Peer& peer, uint64_t export_id) {
+  if (export_id != 0) node_.post(peer, make_label(Kind::bulk, Tag::taken), export_id);
+}
+
+bool Bulk::try_single_copy(Pull& pull) {
+  const CopyRange range{pull.cursor.contiguous(), pull.source_.address, pull.bytes_};
+  if (!copy_now(*pull.peer_, Direction::from_peer, range)) return false;
+  release(*pull.peer_, pull.source_.export_id);
+  finish(pull);
+  return true;
+}
+
+bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
+  if (range.bytes == 0) return true;
+  if (&peer == &node_.self()) {
+    auto* remote = from_id<std::byte>(range.remote);
+    const bool is_put = direction == Direction::to_peer;
+    std::memmove(is_put ? remote : range.local, is_put ? range.local : remote, range.bytes);
+    return true;
+  }
+  if (!peer.single_copy.is_allowed(peer.card)) return false;
+  const auto copy = [&](CopyRange part) {
+    const bool copied = peer.single_copy.copy(peer.card, direction, part);
+    if (copied) node_.counters().single_copy_bytes += part.bytes;
+    return copied;
+  };
+  const uint64_t serial = range.bytes >= kLeastForSingleCopy && !node_.is_crowded() ? open_offer() : 0;
+  if (serial == 0) return copy(range);
+
+  // The lower member always takes the first half, so that data sent back and forth stays in one cache.
+  const size_t half = round_up(range.bytes / 2, kCacheLine);
+  CopyRange ours{range.local, range.remote, half};
+  CopyRange theirs{range.local + half, range.remote + half, range.bytes - half};
+  if (peer.member < node_.home().self()) std::swap(ours, theirs);
+  const Help help{serial, theirs.remote, to_id(theirs.local), theirs.bytes,
+                  direction == Direction::from_peer ? Direction::to_peer : Direction::from_peer};
+  peer.link->try_send(make_label(Kind::bulk, Tag::help), head_bytes(help), 0, [](std::byte*) {});
+
+  const bool ours_copied = copy(ours);
+  Offer<>& offer = offer_in(node_.own_mailbox(), serial);
+  // A helper that has accepted is in the system call and waits for nothing.
+  if (!offer.withdraw(serial)) spin_until([&] { return offer.state() != OfferState::accepted; });
+  const bool was_helped = offer.state() == OfferState::done;
+  close_offer(serial);
+  return ours_copied && (was_helped || copy(theirs));
+}
+
+void Bulk::ask_for_pipeline(Pull& pull, bool is_revocable) {
+  pull.offer_ = is_revocable ? open_offer() : 0;
+  if (pull.offer_ != 0) {
+    revocable_.push_back(&pull);
+    node_.schedule(*this);
+  }
+  const RemoteBuffer& source = pull.source_;
+  const bool has_export = source.export_id != 0;
+  const Fetch fetch{
+      to_id(&pull), has_export ? source.export_id : source.address,
+      pull.bytes_,  pull.offer_,
+      has_export,   pull.method_ == Method::streaming_pipeline ? Stores::streaming : Stores::cached};
+  node_.post(*pull.peer_, make_label(Kind::bulk, Tag::fetch), fetch);
+}
+
+int Bulk::run() {
+  if (revocable_.empty()) return 0;
+  node_.schedule(*this);
+  Pull& oldest = *revocable_.front();
+  const Clock::time_point now = Clock::now();
+  if (oldest.asked_ == Clock::time_point{}) oldest.asked_ = now;
+  if (now - oldest.asked_ < kPatience) return 0;
+
+  const bool is_ours_again = offer_in(node_.own_mailbox(), oldest.offer_).withdraw(oldest.offer_);
+  close_offer(oldest);
+  if (!is_ours_again) return 0;
+  oldest.began_ = {};  // Its time says nothing about the method.
+  if (!try_single_copy(oldest)) ask_for_pipeline(oldest, false);
+  // The sender is away, so do not wait for it again.
+  if (!revocable_.empty()) revocable_.front()->asked_ = now - kPatience;
+  return 1;
+}
+
+void Bulk::finish(Pull& pull) {
+  if (pull.began_ != Clock::time_point{}) {
+    // Transfers that were asked for together still happen one after another.
+    Peer& peer = *pull.peer_;
+    const Clock::time_point now = Clock::now();
+    peer.tuner->record(pull.bytes_, pull.method_, now - std::max(pull.began_, peer.last_pull_ended));
+    peer.last_pull_ended = now;
+  }
+  pull.on_pulled();
+}
+
+void Bulk::receive(Peer& from, const Message& message) {
+  switch (Tag{message.label.tag}) {
+    case Tag::fetch:
+      return on_fetch(from, message);
+    case Tag::data:
+      return on_data(message);
+    case Tag::taken:
+      return from_id<Export>(message.head_as<uint64_t>())->on_taken();
+    case Tag::help:
+      return on_help(from, message);
+  }
+}
+
+void Bulk::on_fetch(Peer& from, const Message& message) {
+  const auto fetch = message.head_as<Fetch>();
+  if (fetch.offer != 0 && !offer_in(from.link->mailbox(), fetch.offer).accept(fetch.offer)) return;
+  Export* source = fetch.source_is_export ? from_id<Export>(fetch.source) : new AddressExport(fetch.source);
+  source->pull_id_ = fetch.pull_id;
+  source->left_ = fetch.bytes;
+  source->piece_bytes_ = piece_size(fetch.bytes, node_.home().layout());
+  source->stores_ = fetch.stores;
+  node_.counters().pipelined_bytes += fetch.bytes;
+  if (fetch.stores == Stores::streaming) node_.counters().streamed_bytes += fetch.bytes;
+  node_.enqueue(from, from.bulk, *source);
+}
+
+void Bulk::on_data(const Message& message) {
+  Pull& pull = *from_id<Pull>(message.head_as<uint64_t>());
+  if (pull.offer_ != 0) close_offer(pull);
+  pull.cursor.write(message.body.data(), message.body.size());
+  pull.left_ -= message.body.size();
+  if (pull.left_ == 0) finish(pull);
+}
+
+void Bulk::on_help(Peer& from, const Message& message) {
+  const auto help = message.head_as<Help>();
+  Offer<>& offer = offer_in(from.link->mailbox(), help.offer);
+  if (!from.single_copy.is_allowed(from.card) || !offer.accept(help.offer)) return;
+  const CopyRange range{from_id<std::byte>(help.helpers_address), help.askers_address, help.bytes};
+  const bool copied = from.single_copy.copy(from.card, help.helpers_direction, range);
+  if (copied) node_.counters().single_copy_bytes += range.bytes;
+  offer.finish(help.offer, copied);
+}
+
+// Returns 0 if all are in use.
+uint64_t Bulk::open_offer() {
+  if (busy_offers_.all()) return 0;
+  while (busy_offers_.test(++last_offer_ % Mailbox::kOffers)) {
+  }
+  busy_offers_.set(last_offer_ % Mailbox::kOffers);
+  offer_in(node_.own_mailbox(), last_offer_).open(last_offer_);
+  return last_offer_;
+}
+
+void Bulk::close_offer(Pull& pull) {
+  close_offer(std::exchange(pull.offer_, 0));
+  std::erase(revocable_, &pull);
+}
+
+}  // namespace sm_ll

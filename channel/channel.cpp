@@ -1,0 +1,112 @@
+#include "channel/channel.hpp"
+
+namespace sm_ll {
+namespace {
+
+// Where boxes are scarce, start-up traffic must not take them from the pairs that will be busy.
+constexpr uint16_t kMessagesBeforeClaim = 32;
+// Acks are taken in batches, early enough that the fragments in use stay in the cache.
+constexpr size_t kFragmentsBeforeDrain = 64;
+
+Mailbox& mailbox_in(const Segment& segment, const Layout& layout, uint32_t member) {
+  return *reinterpret_cast<Mailbox*>(segment.bytes().data() + layout.mailbox_at(member));
+}
+
+}  // namespace
+
+Fragment* Link::take_fragment(std::span<const std::byte> head, size_t body_bytes) {
+  Pool& pool = channel_->pool_;
+  if (pool.in_use() % kFragmentsBeforeDrain == kFragmentsBeforeDrain - 1) channel_->drain_acks();
+  Fragment* fragment = pool.take(body_bytes, member_, false);
+  if (fragment == nullptr) {
+    channel_->drain_acks();
+    fragment = pool.take(body_bytes, member_, true);
+    if (fragment == nullptr) {
+      ++counters_->pool_exhaustions;
+      return nullptr;
+    }
+  }
+  counters_->peak_fragments = std::max<uint64_t>(counters_->peak_fragments, pool.in_use());
+  fragment->head_bytes = static_cast<uint8_t>(head.size());
+  fragment->body_bytes = static_cast<uint16_t>(body_bytes);
+  if (!head.empty()) std::memcpy(fragment->head, head.data(), head.size());
+  return fragment;
+}
+
+void Link::send_fragment(Fragment& fragment, Label label) {
+  const bool is_self = member_ == channel_->self_;
+  ++(is_self ? counters_->self_sends : counters_->list_sends);
+  ++listed_out_;
+  if (!has_tried_claim_ && !is_self) claim_box();
+  fragment.boxed_before = outgoing_.messages();
+  fragment.box = claimed_box_;
+  fragment.source = static_cast<uint16_t>(channel_->self_);
+  fragment.kind = static_cast<uint8_t>(label.kind);
+  fragment.tag = label.tag;
+  channel_->push(mailbox_->fragments, fragment);
+  mailbox_->ring();
+}
+
+void Link::drop_fragment(Fragment& fragment) { channel_->pool_.give_back(fragment); }
+
+// The receiver learns of the claim from the fragment being sent, which precedes all that the box carries.
+void Link::claim_box() {
+  const Layout& layout = channel_->layout_;
+  if (layout.boxes < layout.members - 1 && listed_out_ < kMessagesBeforeClaim) return;
+  has_tried_claim_ = true;
+  const uint32_t index = mailbox_->boxes_claimed.fetch_add(1, std::memory_order_relaxed);
+  if (index >= layout.boxes) return;
+  claimed_box_ = static_cast<uint8_t>(index + 1);
+  outgoing_ = BoxWriter<>(channel_->box(member_, index));
+}
+
+Channel::Channel(Segment segment, const Layout& layout, uint32_t self, Counters& counters)
+    : segment_(std::move(segment)),
+      fragments_(mailbox_in(segment_, layout, self).fragments),
+      acks_(mailbox_in(segment_, layout, self).acks),
+      links_(layout.members),
+      layout_(layout),
+      self_(self),
+      counters_(counters) {
+  for (uint32_t member = 0; member < layout.members; ++member) {
+    Link& link = links_[member];
+    link.mailbox_ = &mailbox_in(segment_, layout, member);
+    link.counters_ = &counters;
+    link.member_ = static_cast<uint16_t>(member);
+    link.channel_ = this;
+  }
+  if (self < layout.senders) pool_ = Pool(at(layout.pool_at(self)), layout);
+  counters_.segment_bytes += layout_.total_bytes();
+}
+
+Channel::~Channel() { counters_.segment_bytes -= layout_.total_bytes(); }
+
+void Channel::drain_acks() {
+  const size_t before = pool_.in_use();
+  while (Fragment* fragment = pop(acks_)) pool_.give_back(*fragment);
+  if (pool_.in_use() != before) ++counters_.ack_drains;
+}
+
+void Channel::push(QueueEnds<>& queue, Fragment& fragment) const {
+  queue.push(static_cast<Offset>(reinterpret_cast<std::byte*>(&fragment) - at(0)), link_at());
+}
+
+void Channel::acknowledge(Link& link) {
+  Fragment& fragment = *std::exchange(next_listed_, nullptr);
+  ++link.listed_in_;
+  if (fragment.box != 0 && !link.incoming_.is_open()) {
+    link.incoming_ = BoxReader<>(box(self_, fragment.box - 1U));
+    boxed_.push_back(&link);
+  }
+  push(link.mailbox_->acks, fragment);
+  link.mailbox_->ring();
+}
+
+BoxView<> Channel::box(uint32_t member, uint32_t index) const {
+  std::byte* start = at(layout_.box_at(member, index));
+  std::byte* cells = start + kLinePair;
+  return {reinterpret_cast<std::atomic<uint64_t>*>(start), reinterpret_cast<BoxCell<>*>(cells),
+          cells + layout_.box_cells * kCacheLine, layout_.box_cells, layout_.box_spill_bytes};
+}
+
+}  // namespace sm_ll

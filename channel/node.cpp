@@ -1,0 +1,180 @@
+#include "channel/node.hpp"
+
+#include <sys/random.h>
+
+#include <algorithm>
+#include <system_error>
+#include <thread>
+
+namespace sm_ll {
+namespace {
+
+// Few, so that a rank which streams data out also keeps taking data in.
+constexpr int kSendsPerTurn = 2;
+
+class PostedMessage final : public Outbound {
+ public:
+  PostedMessage(Label label, std::span<const std::byte> head, std::span<const std::byte> body)
+      : label_(label), head_(head.begin(), head.end()), body_(body.begin(), body.end()) {}
+
+  Step send_next(Link& link) override {
+    const auto fill = [this](std::byte* to) { std::ranges::copy(body_, to); };
+    return link.try_send(label_, head_, body_.size(), fill) ? Step::sent_all : Step::no_room;
+  }
+  void on_sent() override { delete this; }
+
+ private:
+  Label label_;
+  std::vector<std::byte> head_;
+  std::vector<std::byte> body_;
+};
+
+Card completed(Card card, const Token* token_home) {
+  if (getrandom(card.token.data(), sizeof(card.token), 0) != sizeof(card.token)) {
+    throw std::system_error(errno, std::generic_category(), "getrandom");
+  }
+  card.token_address = to_id(token_home);
+  card.pid = getpid();
+  // It fails on a node with more CPUs than the set can name.
+  if (sched_getaffinity(0, sizeof(card.cpus), &card.cpus) != 0)
+    std::memset(&card.cpus, 0xff, sizeof(card.cpus));
+  return card;
+}
+
+bool outnumber_their_cpus(std::span<const Card> members) {
+  cpu_set_t all{};
+  for (const Card& member : members) CPU_OR(&all, &all, &member.cpus);
+  return members.size() > static_cast<size_t>(CPU_COUNT(&all));
+}
+
+}  // namespace
+
+Node::Node(const Card& card, NodeSettings settings, Counters& counters)
+    : counters_(counters),
+      settings_(std::move(settings)),
+      card_(completed(card, &card_.token)),
+      handoff_(card_.token, settings_.folder) {
+  if (card_.has_threads) lock_.enable();
+}
+
+Node::~Node() = default;
+
+void Node::join(std::span<const Card> members) {
+  const auto self =
+      static_cast<uint32_t>(std::ranges::find(members, card_.token, &Card::token) - members.begin());
+  open_home(members, self);
+  handoff_.stop_using_folder();
+  if (settings_.place) settings_.place(home_->own_share());
+  home_->segment().reserve(home_->own_share());
+
+  members_.resize(members.size());
+  for (uint32_t member = 0; member < members.size(); ++member) {
+    Peer& peer = members_[member];
+    peer.card = members[member];
+    peer.member = member;
+    peer.link = &home_->link(member);
+    peer.link->peer = &peer;
+    if (!card_.allows_single_copy || !peer.card.allows_single_copy) peer.single_copy.forbid();
+  }
+  is_crowded_ = outnumber_their_cpus(members);
+  // As large as our share at home, and so with fragments at least as large.
+  guests_.emplace(card_, handoff_, home_->layout().share_bytes, counters_);
+}
+
+void Node::open_home(std::span<const Card> members, uint32_t self) {
+  if (self != 0) {
+    std::optional<ReceivedInvitation> received;
+    while (!received || received->invitation.is_home == 0) received = handoff_.receive(-1);
+    const Layout layout(received->invitation.shape);
+    if (layout.members != members.size() || received->invitation.member != self) {
+      throw std::runtime_error("the ranks of this node disagree on who is on it");
+    }
+    home_.emplace(Segment(std::move(received->segment), layout.total_bytes()), layout, self, counters_);
+    return;
+  }
+
+  const auto count = static_cast<uint32_t>(members.size());
+  const Shape shape{count, count, settings_.boxes, settings_.has_board ? 1U : 0U,
+                    settings_.bytes_per_rank != 0 ? settings_.bytes_per_rank : default_bytes_per_rank(count)};
+  const Layout layout(shape);
+  home_.emplace(Segment::create(layout.total_bytes()), layout, self, counters_);
+  home_->segment().reserve({home_->at(0), layout.shares_at});
+  for (uint32_t member = 1; member < count; ++member) {
+    const Invitation invitation{card_, members[member].token, shape, member, 1};
+    while (!handoff_.send(invitation, home_->segment().file())) std::this_thread::sleep_for(1ms);
+  }
+}
+
+Peer& Node::guest(const Card& card) {
+  has_guests_.store(true, std::memory_order_relaxed);
+  schedule(*this);
+  return guests_->peer(card);
+}
+
+void Node::enqueue(Peer& peer, Fifo<Outbound>& queue, Outbound& outbound) {
+  const bool is_first = queue.empty();
+  queue.push(outbound);
+  // The caller may leave MPI next, so send all that there is room for.
+  if (is_first && &queue == &peer.messages) {
+    while (send_queued(peer, queue) != 0) {
+    }
+  }
+  if (queue.empty() || std::exchange(peer.is_backlogged, true)) return;
+  backlogged_.push_back(&peer);
+  schedule(*this);
+}
+
+void Node::post_later(Peer& peer, Label label, std::span<const std::byte> head,
+                      std::span<const std::byte> body) {
+  ++counters_.deferred_controls;
+  enqueue(peer, peer.messages, *new PostedMessage(label, head, body));
+}
+
+int Node::send_queued(Peer& peer, Fifo<Outbound>& queue) {
+  int sent = 0;
+  for (; sent < kSendsPerTurn && !queue.empty() && link(peer) != nullptr; ++sent) {
+    const Outbound::Step step = queue.front().send_next(*peer.link);
+    if (step == Outbound::Step::no_room) break;
+    if (step == Outbound::Step::sent_all) queue.pop().on_sent();
+  }
+  return sent;
+}
+
+int Node::run() {
+  int moved = has_guests() ? guests_->poll(deliverer()) : 0;
+  for (size_t index = 0; index < backlogged_.size();) {
+    Peer& peer = *backlogged_[index];
+    moved += send_queued(peer, peer.messages) + send_queued(peer, peer.bulk);
+    peer.is_backlogged = !peer.messages.empty() || !peer.bulk.empty();
+    if (peer.is_backlogged) {
+      ++index;
+    } else {
+      backlogged_[index] = backlogged_.back();
+      backlogged_.pop_back();
+    }
+  }
+  if (has_guests() || !backlogged_.empty()) schedule(*this);
+  return moved;
+}
+
+int Node::run_chores() {
+  int moved = 0;
+  for (Fifo<Chore> due = std::exchange(chores_, {}); !due.empty();) {
+    Chore& chore = due.pop();
+    chore.is_scheduled_ = false;
+    moved += chore.run();
+  }
+  return moved;
+}
+
+int Node::make_upcalls() {
+  int made = 0;
+  for (; !upcalls_.empty(); ++made) {
+    Upcall& upcall = upcalls_.pop();
+    const Unlocked unlocked(lock_);
+    upcall.call();
+  }
+  return made;
+}
+
+}  // namespace sm_ll

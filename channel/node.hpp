@@ -1,0 +1,158 @@
+// One rank's end of its node: its peers, what waits to be sent to them, and the progress of both.
+// Unless a function says otherwise, the caller holds the lock.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "channel/copy.hpp"
+#include "channel/guests.hpp"
+#include "channel/lock.hpp"
+
+namespace sm_ll {
+
+// Takes the messages of one Kind. It is called with the lock held.
+class Receiver {
+ public:
+  virtual void receive(Peer& from, const Message& message) = 0;
+
+ protected:
+  ~Receiver() = default;
+};
+
+// Work that a later poll does once, with the lock held.
+class Chore : public Fifo<Chore>::Hook {
+ public:
+  // Returns how much it moved.
+  virtual int run() = 0;
+
+ protected:
+  ~Chore() = default;
+
+ private:
+  friend class Node;
+  bool is_scheduled_ = false;
+};
+
+// A call into code that may call back. A later poll makes it once, without the lock.
+class Upcall : public Fifo<Upcall>::Hook {
+ public:
+  virtual void call() = 0;
+
+ protected:
+  ~Upcall() = default;
+};
+
+struct NodeSettings {
+  size_t bytes_per_rank = 0;  // 0: the default budget.
+  uint32_t boxes = 8;
+  bool has_board = true;
+  std::string folder;  // See Handoff.
+  // Called for this rank's share before it has pages, to put them on the right NUMA node.
+  std::function<void(std::span<std::byte>)> place;
+};
+
+class Node final : private Chore {
+ public:
+  // Completes the card with the token, the pid and the CPUs.
+  Node(const Card& card, NodeSettings settings, Counters& counters);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  const Card& card() const { return card_; }
+
+  // All of the job's ranks on the node call this once, with the same cards. The first one makes the segment.
+  void join(std::span<const Card> members);
+  bool has_joined() const { return home_.has_value(); }
+
+  // These need no lock: they do not change after join.
+  Channel& home() { return *home_; }
+  std::span<Peer> members() { return members_; }
+  Peer& self() { return members_[home_->self()]; }
+  Mailbox& own_mailbox() { return self().link->mailbox(); }
+  bool is_crowded() const { return is_crowded_; }  // The ranks outnumber the CPUs that they may use.
+  Lock& lock() { return lock_; }
+  Counters& counters() { return counters_; }
+  bool has_guests() const { return has_guests_.load(std::memory_order_relaxed); }
+
+  Peer& guest(const Card& card);
+  void listen(Kind kind, Receiver& receiver) { receivers_[static_cast<size_t>(kind)] = &receiver; }
+
+  // The link, if a message sent on it now would overtake none in peer.messages.
+  Link* clear_link(Peer& peer) { return peer.messages.empty() ? link(peer) : nullptr; }
+
+  // Sends what it can now and the rest from later polls, after all that is already in that queue.
+  void enqueue(Peer& peer, Fifo<Outbound>& queue, Outbound& outbound);
+
+  // Never refused: without room, a copy waits in private memory.
+  template <MessageHead Head>
+  void post(Peer& peer, Label label, const Head& head, std::span<const std::byte> body = {}) {
+    Link* clear = clear_link(peer);
+    const auto fill = [&](std::byte* to) { copy_bytes(to, body.data(), body.size()); };
+    if (clear == nullptr || !clear->try_send(label, head_bytes(head), body.size(), fill)) {
+      post_later(peer, label, head_bytes(head), body);
+    }
+  }
+
+  void schedule(Chore& chore) {
+    if (!std::exchange(chore.is_scheduled_, true)) chores_.push(chore);
+  }
+  void defer(Upcall& upcall) { upcalls_.push(upcall); }
+
+  // Moves a few messages each way and returns how many. The caller does not hold the lock.
+  [[gnu::always_inline]] int poll() {
+    const std::unique_lock guard(lock_, std::try_to_lock);
+    if (!guard || is_polling_) return 0;
+    is_polling_ = true;
+    int moved = home_->poll(deliverer());
+    if (!chores_.empty()) [[unlikely]]
+      moved += run_chores();
+    is_polling_ = false;
+    if (!upcalls_.empty()) [[unlikely]]
+      moved += make_upcalls();
+    // What we moved may be what another of our threads naps for.
+    if (moved != 0 && lock_.is_enabled()) own_mailbox().ring();
+    return moved;
+  }
+
+ private:
+  struct Deliverer {
+    Node& node;
+    void operator()(Link& link, const Message& message) const {
+      node.receivers_[static_cast<size_t>(message.label.kind)]->receive(*link.peer, message);
+    }
+  };
+  Deliverer deliverer() { return {*this}; }
+
+  Link* link(Peer& peer) {
+    if (peer.link == nullptr) [[unlikely]]
+      guests_->open_link(peer);
+    return peer.link;
+  }
+
+  void open_home(std::span<const Card> members, uint32_t self);
+  void post_later(Peer& peer, Label label, std::span<const std::byte> head, std::span<const std::byte> body);
+  int send_queued(Peer& peer, Fifo<Outbound>& queue);
+  int run() override;  // The node's own chore: the backlog and the guests.
+  int run_chores();
+  int make_upcalls();
+
+  Lock lock_;
+  bool is_polling_ = false;  // Stays set while a receiver gives up the lock: there is only one consumer.
+  bool is_crowded_ = false;
+  std::atomic<bool> has_guests_ = false;
+  Fifo<Chore> chores_;
+  Fifo<Upcall> upcalls_;
+  std::array<Receiver*, kKinds> receivers_{};
+  std::optional<Channel> home_;
+  std::vector<Peer> members_;
+  std::vector<Peer*> backlogged_;
+  Counters& counters_;
+  NodeSettings settings_;
+  Card card_;
+  Handoff handoff_;
+  std::optional<Guests> guests_;
+};
+
+}  // namespace sm_ll

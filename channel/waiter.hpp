@@ -1,0 +1,73 @@
+// The one wait loop: spin, then yield, then nap until a peer rings. It polls the node all along.
+#pragma once
+
+#include "channel/deadlock.hpp"
+#include "channel/node.hpp"
+
+namespace sm_ll {
+
+// The rest of the MPI library, which must keep moving while we wait.
+class Outside {
+ public:
+  virtual void progress() = 0;
+  // The same, and true if it seemed to move something. Slower.
+  virtual bool progress_and_report() = 0;
+  // Whether something may arrive that rings no doorbell.
+  virtual bool has_other_transports() const = 0;
+
+ protected:
+  ~Outside() = default;
+};
+
+// Callers do not hold the node's lock.
+class Waiter {
+ public:
+  Waiter(Node& node, Outside& outside) : node_(node), outside_(outside) {}
+
+  template <class Done>
+  [[gnu::always_inline]] void wait_until(Awaited awaited, Done&& done) {
+    Wait wait{awaited};
+    while (!done()) {
+      if (node_.poll() != 0) {
+        wait.idle_polls = 0;
+        wait.idle_since = {};
+      } else if (++wait.idle_polls > spin_limit_.load(std::memory_order_relaxed)) {
+        rest(wait);
+      } else if (wait.idle_polls > kPollsWithoutPause) {
+        relax_cpu();
+      }
+      const uint32_t polls = polls_.load(std::memory_order_relaxed) + 1;
+      polls_.store(polls, std::memory_order_relaxed);
+      if (awaited == Awaited::unknown || polls % kPollsPerOutsideTurn == 0) outside_.progress();
+    }
+    if (wait.is_noted_blocked) note_unblocked(node_.own_mailbox());
+  }
+
+  // Call after the node has joined.
+  void start();
+
+ private:
+  static constexpr uint32_t kPollsWithoutPause = 64;
+  // Counted across waits, so that a run of short ones cannot starve the rest of the library.
+  static constexpr uint32_t kPollsPerOutsideTurn = 256;
+
+  struct Wait {
+    Awaited awaited;
+    uint32_t idle_polls = 0;
+    bool is_noted_blocked = false;
+    Clock::time_point idle_since{};
+    Sleeper<> sleeper{};
+  };
+
+  void rest(Wait& wait);
+  void yield(Clock::time_point now);
+  void nap(Wait& wait, Clock::duration idle);
+
+  Node& node_;
+  Outside& outside_;
+  // Relaxed: threads share them only as hints.
+  std::atomic<uint32_t> spin_limit_ = 0;
+  std::atomic<uint32_t> polls_ = 0;
+};
+
+}  // namespace sm_ll
