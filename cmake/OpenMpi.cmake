@@ -31,6 +31,9 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 add_library(openmpi INTERFACE)
 target_include_directories(openmpi SYSTEM INTERFACE ${openmpi_incdirs} ${OPENMPI_INTERNAL_HEADERS})
 target_link_libraries(openmpi INTERFACE ${OPENMPI_MPI_LIBRARY} ${OPENMPI_PAL_LIBRARY} PkgConfig::hwloc)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_compile_options(openmpi INTERFACE -mcx16)  # Its free lists swap 16 bytes inline.
+endif()
 
 # Open MPI opens components RTLD_GLOBAL and closes them early: export one symbol, and never unload.
 function(sm_ll_add_component name)

@@ -1,0 +1,1 @@
+sm_ll_add_component(mca_btl_sm_ll component.cpp messenger.cpp module.cpp remote_access.cpp report.cpp)

@@ -1,0 +1,123 @@
+#include "btl_sm/messenger.hpp"
+
+#include "mca/btl.hpp"
+
+namespace sm_ll::btl {
+namespace {
+
+// Up to here a second copy costs less than going by the list instead of the box.
+constexpr size_t kLargestPrivateMessage = 256;
+
+void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes) {
+  if (bytes == 0) return;  // The convertor is then not set up.
+  if (opal_convertor_need_buffers(convertor) != 0) {
+    mca::pack(*convertor, {to, bytes});
+    return;
+  }
+  void* from = nullptr;
+  opal_convertor_get_current_pointer(convertor, &from);
+  copy_bytes(to, static_cast<const std::byte*>(from), bytes);
+}
+
+}  // namespace
+
+Messenger::Messenger(Node& node, mca_btl_base_module_t& module) : node_(node), module_(module) {
+  node.listen(Kind::btl, *this);
+}
+
+mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint32_t flags, bool may_refuse) {
+  const std::lock_guard guard(node_.lock());
+  Fragment* fragment = nullptr;
+  const auto reserve = [&] {
+    Link* link = node_.clear_link(*to.peer);
+    if (link == nullptr) return false;
+    if (bytes <= kLargestPrivateMessage || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
+    fragment = link->take_fragment({}, bytes);
+    return fragment != nullptr;
+  };
+  if (may_refuse && !gate_.admit(to.gate, reserve)) {
+    has_refused_.store(true, std::memory_order_relaxed);
+    return nullptr;
+  }
+
+  if (spare_.empty()) spare_.push_back(&descriptors_.emplace_back());
+  Descriptor& descriptor = *spare_.back();
+  spare_.pop_back();
+  descriptor.messenger = this;
+  descriptor.peer = to.peer;
+  descriptor.fragment = fragment;
+  if (fragment == nullptr && descriptor.buffer.size() < bytes) descriptor.buffer.resize(bytes);
+  descriptor.segment.seg_addr.pval = fragment != nullptr ? fragment->body() : descriptor.buffer.data();
+  descriptor.segment.seg_len = bytes;
+  descriptor.des_segments = &descriptor.segment;
+  descriptor.des_segment_count = 1;
+  descriptor.des_cbfunc = nullptr;
+  descriptor.des_flags = flags;
+  descriptor.order = MCA_BTL_NO_ORDER;
+  return &descriptor;
+}
+
+bool Messenger::send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
+                         opal_convertor_t* convertor, size_t payload_bytes, bool may_refuse) {
+  const Label label{Kind::btl, tag};
+  const auto fill = [&](std::byte* body) {
+    pack_all(convertor, body + header.size(), payload_bytes);
+    copy_bytes(body, header.data(), header.size());
+  };
+  const auto try_send = [&] {
+    Link* link = node_.clear_link(*to.peer);
+    return link != nullptr && link->try_send(label, {}, header.size() + payload_bytes, fill);
+  };
+
+  const std::lock_guard guard(node_.lock());
+  if (!may_refuse && payload_bytes == 0) {
+    node_.post(*to.peer, label, NoHead{}, header);
+  } else if (!gate_.admit(to.gate, try_send)) {
+    has_refused_.store(true, std::memory_order_relaxed);
+    return false;
+  }
+  ++node_.counters().btl_messages;
+  return true;
+}
+
+void Messenger::send(mca_btl_base_descriptor_t& base, mca_btl_base_tag_t tag) {
+  auto& descriptor = static_cast<Descriptor&>(base);
+  const size_t bytes = descriptor.segment.seg_len;
+  const std::lock_guard guard(node_.lock());
+  if (Fragment* fragment = std::exchange(descriptor.fragment, nullptr)) {
+    fragment->shrink_body(bytes);
+    descriptor.peer->link->send_fragment(*fragment, {Kind::btl, tag});
+  } else {
+    node_.post(*descriptor.peer, {Kind::btl, tag}, NoHead{}, {descriptor.buffer.data(), bytes});
+  }
+  ++node_.counters().btl_messages;
+  node_.defer(descriptor);
+}
+
+void Messenger::Descriptor::call() {
+  const bool is_ours = (des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;  // Else the callback may free it.
+  if (des_cbfunc != nullptr) des_cbfunc(&messenger->module_, handle_of(*peer), this, OPAL_SUCCESS);
+  if (is_ours) messenger->release(*this);
+}
+
+void Messenger::release(mca_btl_base_descriptor_t& base) {
+  auto& descriptor = static_cast<Descriptor&>(base);
+  const std::lock_guard guard(node_.lock());
+  if (descriptor.fragment != nullptr) descriptor.peer->link->drop_fragment(*descriptor.fragment);
+  spare_.push_back(&descriptor);
+}
+
+void Messenger::next_round() {
+  if (!has_refused_.load(std::memory_order_relaxed)) return;
+  const std::lock_guard guard(node_.lock());
+  has_refused_.store(false, std::memory_order_relaxed);
+  gate_.next_round();
+}
+
+void Messenger::receive(Peer& from, const Message& message) {
+  mca_btl_base_endpoint_t* handle = handle_of(from);
+  const Unlocked unlocked(node_.lock());
+  mca::deliver(module_, handle, message.label.tag, message.body);
+}
+
+}  // namespace sm_ll::btl

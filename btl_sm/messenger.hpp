@@ -1,0 +1,50 @@
+// The BTL's active messages: what ob1 sends and receives.
+#pragma once
+
+#include <deque>
+
+#include "btl_sm/endpoint.hpp"
+#include "channel/node.hpp"
+
+namespace sm_ll::btl {
+
+// Callers do not hold the node's lock.
+class Messenger final : private Receiver {
+ public:
+  Messenger(Node& node, mca_btl_base_module_t& module);
+
+  // Null or false: refused for now.
+  mca_btl_base_descriptor_t* allocate(Endpoint& to, size_t bytes, uint32_t flags, bool may_refuse);
+  bool send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
+                opal_convertor_t* convertor, size_t payload_bytes, bool may_refuse);
+
+  // Never fails. A later poll makes the descriptor's callback: made here, it would start ob1's next
+  // pending send, and that one's the next, on an ever deeper stack.
+  void send(mca_btl_base_descriptor_t& descriptor, mca_btl_base_tag_t tag);
+  void release(mca_btl_base_descriptor_t& descriptor);
+
+  void next_round();
+
+ private:
+  // The data lies in a fragment if it is large and will be sent once; else in private memory.
+  struct Descriptor final : mca_btl_base_descriptor_t, Upcall {
+    void call() override;
+
+    Messenger* messenger = nullptr;
+    Peer* peer = nullptr;
+    Fragment* fragment = nullptr;
+    mca_btl_base_segment_t segment{};
+    std::vector<std::byte> buffer;
+  };
+
+  void receive(Peer& from, const Message& message) override;
+
+  Node& node_;
+  mca_btl_base_module_t& module_;
+  mca::SendGate gate_;
+  std::atomic<bool> has_refused_ = false;  // Relaxed: it only spares idle progress calls the lock.
+  std::deque<Descriptor> descriptors_;
+  std::vector<Descriptor*> spare_;
+};
+
+}  // namespace sm_ll::btl

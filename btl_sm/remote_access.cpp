@@ -1,0 +1,179 @@
+#include "btl_sm/remote_access.hpp"
+
+namespace sm_ll::btl {
+namespace {
+
+enum class Tag : uint8_t { put_body, put_by_pull, atomic, done };
+
+struct PutRequest {
+  uint64_t operation;
+  uint64_t target;
+  uint64_t source;
+  uint64_t bytes;
+};
+
+struct AtomicRequest {
+  uint64_t operation;
+  AtomicCall call;
+};
+
+struct Done {
+  uint64_t operation;
+  uint64_t result;
+};
+
+constexpr size_t kLargestPutInMessage = 4096;
+
+template <class Word>
+Word new_value(const AtomicCall& call, Word old) {
+  const auto operand = static_cast<Word>(call.operand);
+  switch (call.kind) {
+    case AtomicKind::add:
+      return old + operand;
+    case AtomicKind::bit_and:
+      return old & operand;
+    case AtomicKind::bit_or:
+      return old | operand;
+    case AtomicKind::bit_xor:
+      return old ^ operand;
+    case AtomicKind::swap:
+      return operand;
+    case AtomicKind::compare_and_swap:
+      break;
+  }
+  return old == static_cast<Word>(call.compare) ? operand : old;
+}
+
+// The owner of the memory does every atomic on it, under its lock. Aligned words may also be the target of
+// CPU atomics from osc/rdma; on other addresses a locked instruction would trap or stall the whole machine.
+template <class Word>
+uint64_t apply_to(const AtomicCall& call) {
+  Word* target = from_id<Word>(call.address);
+  Word old = 0;
+  if (call.address % sizeof(Word) == 0) {
+    const std::atomic_ref<Word> word(*target);
+    while (!word.compare_exchange_weak(old, new_value(call, old))) {
+    }
+  } else {
+    std::memcpy(&old, from_id<void>(call.address), sizeof(old));
+    const Word updated = new_value(call, old);
+    std::memcpy(from_id<void>(call.address), &updated, sizeof(updated));
+  }
+  return old;
+}
+
+uint64_t apply(const AtomicCall& call) {
+  return call.is_32_bit ? apply_to<uint32_t>(call) : apply_to<uint64_t>(call);
+}
+
+void post_done(Node& node, Peer& to, uint64_t operation, uint64_t result = 0) {
+  node.post(to, make_label(Kind::remote_access, Tag::done), Done{operation, result});
+}
+
+}  // namespace
+
+// One that waits for the peer.
+class RemoteAccess::Operation final : public Pull, public Upcall {
+ public:
+  Operation(Node& node, const Completion& completion, size_t result_bytes = 0)
+      : node_(node), completion_(completion), result_bytes_(result_bytes) {}
+
+  void on_pulled() override { node_.defer(*this); }
+
+  void on_done(uint64_t result) {
+    const auto narrow = static_cast<uint32_t>(result);
+    if (result_bytes_ == sizeof(narrow)) std::memcpy(completion_.local_address, &narrow, sizeof(narrow));
+    if (result_bytes_ == sizeof(result)) std::memcpy(completion_.local_address, &result, sizeof(result));
+    node_.defer(*this);
+  }
+
+  void call() override {
+    completion_.signal();
+    delete this;
+  }
+
+ private:
+  Node& node_;
+  Completion completion_;
+  size_t result_bytes_;
+};
+
+class RemoteAccess::IncomingPut final : public Pull {
+ public:
+  IncomingPut(Node& node, Peer& origin, uint64_t operation)
+      : node_(node), origin_(origin), operation_(operation) {}
+
+  void on_pulled() override {
+    post_done(node_, origin_, operation_);
+    delete this;
+  }
+
+ private:
+  Node& node_;
+  Peer& origin_;
+  uint64_t operation_;
+};
+
+RemoteAccess::RemoteAccess(Node& node, Bulk& bulk) : node_(node), bulk_(bulk) {
+  node.listen(Kind::remote_access, *this);
+}
+
+// A window's target need not be in MPI, so the kernel's copy comes first.
+bool RemoteAccess::try_without_peer(Peer& peer, Direction direction, CopyRange range) {
+  const std::lock_guard guard(node_.lock());
+  return bulk_.copy_now(peer, direction, range);
+}
+
+void RemoteAccess::get(Peer& peer, CopyRange range, Owner owner, const Completion& completion) {
+  if (owner == Owner::passive && try_without_peer(peer, Direction::from_peer, range))
+    return completion.signal();
+  const std::lock_guard guard(node_.lock());
+  auto* operation = new Operation(node_, completion);
+  operation->cursor = Cursor(range.local);
+  bulk_.pull(peer, {.address = range.remote, .owner = owner}, range.bytes, *operation);
+}
+
+void RemoteAccess::put(Peer& peer, CopyRange range, const Completion& completion) {
+  if (try_without_peer(peer, Direction::to_peer, range)) return completion.signal();
+  const std::lock_guard guard(node_.lock());
+  const PutRequest request{to_id(new Operation(node_, completion)), range.remote, to_id(range.local),
+                           range.bytes};
+  if (range.bytes <= kLargestPutInMessage) {
+    node_.post(peer, make_label(Kind::remote_access, Tag::put_body), request, {range.local, range.bytes});
+  } else {
+    node_.post(peer, make_label(Kind::remote_access, Tag::put_by_pull), request);
+  }
+}
+
+void RemoteAccess::atomic(Peer& peer, const AtomicCall& call, const Completion& completion) {
+  const size_t width = call.is_32_bit ? sizeof(uint32_t) : sizeof(uint64_t);
+  const std::lock_guard guard(node_.lock());
+  auto* operation = new Operation(node_, completion, completion.local_address != nullptr ? width : 0);
+  node_.post(peer, make_label(Kind::remote_access, Tag::atomic), AtomicRequest{to_id(operation), call});
+}
+
+void RemoteAccess::receive(Peer& from, const Message& message) {
+  switch (Tag{message.label.tag}) {
+    case Tag::put_body: {
+      const auto request = message.head_as<PutRequest>();
+      copy_bytes(from_id<std::byte>(request.target), message.body.data(), message.body.size());
+      return post_done(node_, from, request.operation);
+    }
+    case Tag::put_by_pull: {
+      const auto request = message.head_as<PutRequest>();
+      auto* put = new IncomingPut(node_, from, request.operation);
+      put->cursor = Cursor(from_id<std::byte>(request.target));
+      return bulk_.pull(from, {.address = request.source}, request.bytes, *put);
+    }
+    case Tag::atomic: {
+      const auto request = message.head_as<AtomicRequest>();
+      return post_done(node_, from, request.operation, apply(request.call));
+    }
+    case Tag::done: {
+      const auto done = message.head_as<Done>();
+      return from_id<Operation>(done.operation)->on_done(done.result);
+    }
+  }
+}
+
+}  // namespace sm_ll::btl

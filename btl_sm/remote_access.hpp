@@ -1,0 +1,52 @@
+// The BTL's put, get and atomics: for windows, and for ob1's large messages.
+#pragma once
+
+#include "btl_sm/endpoint.hpp"
+#include "channel/bulk.hpp"
+
+namespace sm_ll::btl {
+
+// Whom to tell when an operation has taken effect.
+struct Completion {
+  mca_btl_base_module_t* module;
+  mca_btl_base_endpoint_t* endpoint;
+  void* local_address;
+  mca_btl_base_rdma_completion_fn_t callback;
+  void* context;
+  void* data;
+
+  void signal() const { callback(module, endpoint, local_address, nullptr, context, data, OPAL_SUCCESS); }
+};
+
+enum class AtomicKind : uint8_t { add, bit_and, bit_or, bit_xor, swap, compare_and_swap };
+
+struct AtomicCall {
+  uint64_t address;
+  uint64_t operand;
+  uint64_t compare;
+  AtomicKind kind;
+  bool is_32_bit;
+};
+
+// Callers do not hold the node's lock.
+class RemoteAccess final : private Receiver {
+ public:
+  RemoteAccess(Node& node, Bulk& bulk);
+
+  void get(Peer& peer, CopyRange range, Owner owner, const Completion& completion);
+  void put(Peer& peer, CopyRange range, const Completion& completion);
+  // The old value goes to the completion's local address, if it has one.
+  void atomic(Peer& peer, const AtomicCall& call, const Completion& completion);
+
+ private:
+  class Operation;
+  class IncomingPut;
+
+  bool try_without_peer(Peer& peer, Direction direction, CopyRange range);
+  void receive(Peer& from, const Message& message) override;
+
+  Node& node_;
+  Bulk& bulk_;
+};
+
+}  // namespace sm_ll::btl

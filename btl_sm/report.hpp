@@ -1,0 +1,11 @@
+// The counters, as MPI_T variables and as a report at MPI_Finalize.
+#pragma once
+
+#include "mca/open_mpi.hpp"
+
+namespace sm_ll::btl {
+
+void declare_counters(const mca_base_component_t& component);
+void print_report();
+
+}  // namespace sm_ll::btl

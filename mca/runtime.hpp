@@ -1,0 +1,61 @@
+// The process's one end of the node, which the BTL starts and the lane and the collectives share.
+#pragma once
+
+#include <unordered_map>
+
+#include "channel/board.hpp"
+#include "channel/bulk.hpp"
+#include "channel/waiter.hpp"
+#include "mca/open_mpi.hpp"
+
+namespace sm_ll::mca {
+
+// Outlives the runtime, since tools read it before MPI_Init and after MPI_Finalize.
+extern Counters counters;
+
+// Open MPI opens the other two components before it starts the BTL. Each leaves here a function that says
+// whether it wants to run, so that nobody reads its parameters in a job without the BTL.
+struct Wishes {
+  bool (*lane)() = nullptr;
+  bool (*collectives)() = nullptr;
+};
+extern Wishes wishes;
+
+class Runtime final : private Outside {
+ public:
+  // Publishes this rank's card under the component's name.
+  Runtime(const mca_base_component_t& component, NodeSettings settings, bool allows_single_copy,
+          bool has_threads);
+  ~Runtime();
+
+  // Null unless the BTL is in use.
+  static Runtime* get() { return instance_; }
+
+  // From the first add_procs, which names all of the job's ranks on the node.
+  void join(std::span<opal_proc_t*> processes);
+
+  // Null if the channel does not reach it. The caller does not hold the lock.
+  Peer* reach(const opal_proc_t& process);
+  // Null unless it shares this job's segment.
+  Peer* member(opal_process_name_t name);
+  std::optional<Card> card_of(const opal_proc_t& process) const;
+
+  bool all_members(bool Card::*property);
+  bool has_other_transports() const override { return has_other_transports_.load(std::memory_order_relaxed); }
+
+  Node node;
+  Bulk bulk{node};
+  Waiter waiter{node, *this};
+  std::optional<Board> board;
+
+ private:
+  void progress() override { opal_progress(); }
+  bool progress_and_report() override;
+
+  static Runtime* instance_;
+  const mca_base_component_t& component_;
+  std::unordered_map<opal_vpid_t, Peer*> members_;
+  std::atomic<bool> has_other_transports_ = false;
+};
+
+}  // namespace sm_ll::mca
