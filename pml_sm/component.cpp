@@ -1,0 +1,78 @@
+// The PML component sm_ll. It never wins the selection, since ob1 would then be closed. When it is closed
+// itself, it puts the lane in front of the winner.
+#include <string_view>
+
+#include "mca/identity.hpp"
+#include "mca/messages.hpp"
+#include "mca/parameter.hpp"
+#include "mca/version.hpp"
+#include "ompi/mca/pml/base/base.h"
+#include "pml_sm/request.hpp"
+
+extern "C" [[gnu::visibility("default")]] mca_pml_base_component_t mca_pml_sm_ll_component;
+
+namespace sm_ll::lane {
+namespace {
+
+using mca::Parameter;
+
+Parameter enable = Parameter::flag("enable", true, "Match messages between ranks of one node past ob1.");
+Parameter unexpected_limit =
+    Parameter::number("unexpected_limit", "512K", 4096, uint64_t{1} << 40,
+                      "Bytes of unexpected messages that a rank holds before senders must keep their data.");
+Parameter stall_seconds =
+    Parameter::number("stall_seconds", "3", 1, 86400,
+                      "How long a rank polls at that limit, with no progress, before raising it.");
+
+mca_pml_base_module_add_comm_fn_t wrapped_add_comm = nullptr;
+
+// Another PML, or a wrapper such as monitoring that must see every message, has another name.
+bool is_ob1_selected() {
+  return std::string_view(mca_pml_base_selected_component.pmlm_version.mca_component_name) == "ob1";
+}
+
+// By the first communicator every wrapper is in place, and the node's ranks have read each other's cards.
+int add_first_comm(ompi_communicator_t* communicator) {
+  if (mca_pml.pml_add_comm != add_first_comm) return wrapped_add_comm(communicator);
+  mca_pml.pml_add_comm = wrapped_add_comm;
+  mca::guarded([] {
+    mca::Runtime& runtime = *mca::Runtime::get();
+    if (!is_ob1_selected() || !runtime.node.has_joined() || !runtime.all_members(&Card::wants_lane)) return;
+    const CeilingSettings ceiling{unexpected_limit.value(), std::chrono::seconds(stall_seconds.value())};
+    the_lane = new Lane(runtime, mca_pml, ceiling);
+    install_communicators(mca_pml);
+    install_sends(mca_pml);
+    install_receives(mca_pml);
+    install_probes(mca_pml);
+    mca_pml.pml_start = Request::start_all;
+    install_waits(ompi_request_functions);
+  });
+  return mca_pml.pml_add_comm(communicator);
+}
+
+int declare() {
+  return mca::guarded([] {
+    if (mca::version_mismatch()) return OMPI_ERR_NOT_AVAILABLE;  // The BTL says why, if it was asked for.
+    for (Parameter* parameter : {&enable, &unexpected_limit, &stall_seconds}) {
+      parameter->declare(mca_pml_sm_ll_component.pmlm_version);
+    }
+    mca::wishes.lane = [] { return enable.is_on() && !mca::may_have_device_buffers(); };
+    return OMPI_SUCCESS;
+  });
+}
+
+int close() {
+  if (mca::Runtime::get() != nullptr) wrapped_add_comm = std::exchange(mca_pml.pml_add_comm, add_first_comm);
+  return OMPI_SUCCESS;
+}
+
+}  // namespace
+}  // namespace sm_ll::lane
+
+mca_pml_base_component_t mca_pml_sm_ll_component = [] {
+  mca_pml_base_component_t component{};
+  component.pmlm_version = sm_ll::mca::pml_identity();
+  component.pmlm_version.mca_register_component_params = sm_ll::lane::declare;
+  component.pmlm_version.mca_close_component = sm_ll::lane::close;
+  return component;
+}();

@@ -1,0 +1,190 @@
+#include "pml_sm/inbox.hpp"
+
+namespace sm_ll::lane {
+namespace {
+
+constexpr size_t kMostSpareEntries = 256;
+
+Matcher::Queues& queues_for(const Envelope& envelope) {
+  return Contexts::find_or_add(envelope.context).matcher.for_tag(envelope.tag);
+}
+
+void note_match(Receive& receive, Pattern message, size_t bytes) {
+  receive.matched = message;
+  receive.message_bytes = bytes;
+}
+
+// The posted receive that takes this message, if there is one.
+[[gnu::always_inline]] inline Receive* match(const Envelope& envelope, size_t bytes) {
+  const Pattern pattern{envelope.source, envelope.tag};
+  auto& posted = queues_for(envelope).posted;
+  while (Receive* receive = posted.find(pattern)) {
+    posted.remove(*receive);
+    if (receive->has_rival && !receive->take_from_rival()) continue;
+    note_match(*receive, pattern, bytes);
+    return receive;
+  }
+  return nullptr;
+}
+
+void complete_with(Receive& receive, const std::byte* data) {
+  receive.cursor.write(data, receive.received_bytes());
+  receive.on_pulled();
+}
+
+}  // namespace
+
+// Brings a held-back message into unexpected memory.
+class Inbox::Fetch final : public Pull {
+ public:
+  Fetch(Inbox& inbox, Unexpected& message) : inbox_(inbox), message_(message) {
+    cursor = Cursor(message.data());
+  }
+
+  void on_pulled() override {
+    inbox_.on_arrived(message_);
+    delete this;
+  }
+
+ private:
+  Inbox& inbox_;
+  Unexpected& message_;
+};
+
+Inbox::Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling)
+    : bulk_(bulk),
+      ceiling_(node, ceiling, [this](Unexpected& message) { fetch(message); }),
+      arrivals_(node.members().size()) {
+  node.listen(Kind::lane, *this);
+}
+
+void Inbox::receive(Peer& from, const Message& message) {
+  const Tag tag{message.label.tag};
+  if (tag == Tag::whole) [[likely]]
+    return on_whole(from, message);
+  if (tag == Tag::next_piece) return on_piece(from, message.body);
+  return tag == Tag::first_piece ? on_first_piece(from, message) : on_announcement(from, message);
+}
+
+[[gnu::always_inline]] inline void Inbox::on_whole(Peer& from, const Message& message) {
+  const auto envelope = message.head_as<Envelope>();
+  if (Receive* receive = match(envelope, message.body.size()))
+    return complete_with(*receive, message.body.data());
+  keep_data(keep(from, envelope, message.body.size()), message.body);
+}
+
+void Inbox::on_first_piece(Peer& from, const Message& message) {
+  const auto first = message.head_as<FirstPiece>();
+  Arrival& arrival = arrivals_[*from.member];
+  arrival = {match(first.envelope, first.bytes), nullptr, 0};
+  if (arrival.receive == nullptr) {
+    arrival.unexpected = &keep(from, first.envelope, first.bytes);
+    make_room(*arrival.unexpected);
+  }
+  on_piece(from, message.body);
+}
+
+void Inbox::on_piece(Peer& from, std::span<const std::byte> piece) {
+  Arrival& arrival = arrivals_[*from.member];
+  const size_t offset = arrival.bytes_so_far;
+  arrival.bytes_so_far += piece.size();
+  if (Receive* receive = arrival.receive) {
+    const size_t room = receive->capacity - std::min(offset, receive->capacity);
+    receive->cursor.write(piece.data(), std::min(piece.size(), room));
+    if (arrival.bytes_so_far == receive->message_bytes) receive->on_pulled();
+  } else {
+    std::memcpy(arrival.unexpected->data() + offset, piece.data(), piece.size());
+    if (arrival.bytes_so_far == arrival.unexpected->bytes) on_arrived(*arrival.unexpected);
+  }
+}
+
+void Inbox::on_announcement(Peer& from, const Message& message) {
+  const auto announcement = message.head_as<Announcement>();
+  if (Receive* receive = match(announcement.envelope, announcement.bytes)) {
+    if (!announcement.has_data)
+      return bulk_.pull(from, announcement.buffer(), receive->received_bytes(), *receive);
+    bulk_.release(from, announcement.export_id);
+    return complete_with(*receive, message.body.data());
+  }
+  Unexpected& kept = keep(from, announcement.envelope, announcement.bytes);
+  kept.source = announcement.buffer();
+  if (announcement.has_data) keep_data(kept, message.body);
+  if (announcement.is_held_back) ceiling_.hold(kept);
+}
+
+void Inbox::consume(Unexpected& message, Receive& receive) {
+  note_match(receive, message.pattern, message.bytes);
+  switch (message.state) {
+    case Unexpected::Data::arriving:
+      message.claimant = &receive;
+      return;
+    case Unexpected::Data::at_sender:
+      bulk_.pull(*message.peer, message.source, receive.received_bytes(), receive);
+      break;
+    case Unexpected::Data::here:
+      bulk_.release(*message.peer, message.source.export_id);
+      complete_with(receive, message.data());
+      break;
+  }
+  recycle(message);
+}
+
+void Inbox::discard(Matcher& matcher) {
+  // A receive with no room takes each message, and so lets its sender go on.
+  struct Drain final : Receive {
+    void on_pulled() override { delete this; }
+  };
+  for (Matcher::Queues* queues : {&matcher.user, &matcher.library}) {
+    while (Unexpected* message = queues->unexpected.oldest()) {
+      queues->unexpected.remove(*message);
+      consume(*message, *new Drain);
+    }
+  }
+}
+
+Unexpected& Inbox::keep(Peer& from, const Envelope& envelope, size_t bytes) {
+  if (spare_.empty()) spare_.push_back(std::make_unique<Unexpected>());
+  Unexpected& message = *spare_.back().release();
+  spare_.pop_back();
+  message.pattern = {envelope.source, envelope.tag};
+  message.peer = &from;
+  message.bytes = bytes;
+  message.state = Unexpected::Data::at_sender;
+  message.source = {};
+  message.claimant = nullptr;
+  queues_for(envelope).unexpected.push(message);
+  return message;
+}
+
+void Inbox::make_room(Unexpected& message) {
+  message.allocate();
+  message.state = Unexpected::Data::arriving;
+  ceiling_.add(message.footprint());
+}
+
+void Inbox::keep_data(Unexpected& message, std::span<const std::byte> data) {
+  make_room(message);
+  copy_bytes(message.data(), data.data(), data.size());
+  message.state = Unexpected::Data::here;
+}
+
+void Inbox::on_arrived(Unexpected& message) {
+  message.state = Unexpected::Data::here;
+  if (message.claimant != nullptr) consume(message, *message.claimant);
+}
+
+void Inbox::fetch(Unexpected& message) {
+  make_room(message);
+  const RemoteBuffer source = std::exchange(message.source, {});
+  bulk_.pull(*message.peer, source, message.bytes, *new Fetch(*this, message));
+}
+
+void Inbox::recycle(Unexpected& message) {
+  std::unique_ptr<Unexpected> owned(&message);
+  if (message.held_back) ceiling_.release(message);
+  ceiling_.remove(message.state == Unexpected::Data::at_sender ? 0 : message.footprint());
+  message.large.reset();
+  if (spare_.size() < kMostSpareEntries) spare_.push_back(std::move(owned));
+}
+
+}  // namespace sm_ll::lane

@@ -1,0 +1,57 @@
+// The receiving side of the lane: matches arrivals with receives. The caller holds the node's lock.
+#pragma once
+
+#include "pml_sm/ceiling.hpp"
+#include "pml_sm/contexts.hpp"
+
+namespace sm_ll::lane {
+
+class Inbox final : private Receiver {
+ public:
+  Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling);
+
+  // Set its pattern, capacity and cursor first. It may complete before this returns.
+  void post(Matcher& matcher, Receive& receive) {
+    Matcher::Queues& queues = matcher.for_tag(receive.pattern.tag);
+    Unexpected* message = queues.unexpected.find(receive.pattern);
+    if (message == nullptr) return queues.posted.push(receive);
+    if (receive.has_rival && !receive.take_from_rival()) return;
+    queues.unexpected.remove(*message);
+    consume(*message, receive);
+  }
+
+  // For a message that is in no queue any more.
+  void consume(Unexpected& message, Receive& receive);
+
+  // Drops the messages of a freed communicator that nobody received.
+  void discard(Matcher& matcher);
+
+ private:
+  // A pushed message of several pieces. A peer sends one at a time.
+  struct Arrival {
+    Receive* receive = nullptr;
+    Unexpected* unexpected = nullptr;
+    size_t bytes_so_far = 0;
+  };
+  class Fetch;
+
+  void receive(Peer& from, const Message& message) override;
+  void on_whole(Peer& from, const Message& message);
+  void on_first_piece(Peer& from, const Message& message);
+  void on_piece(Peer& from, std::span<const std::byte> piece);
+  void on_announcement(Peer& from, const Message& message);
+
+  Unexpected& keep(Peer& from, const Envelope& envelope, size_t bytes);
+  void make_room(Unexpected& message);
+  void keep_data(Unexpected& message, std::span<const std::byte> data);
+  void on_arrived(Unexpected& message);
+  void fetch(Unexpected& message);
+  void recycle(Unexpected& message);
+
+  Bulk& bulk_;
+  Ceiling ceiling_;
+  std::vector<Arrival> arrivals_;  // By member.
+  std::vector<std::unique_ptr<Unexpected>> spare_;
+};
+
+}  // namespace sm_ll::lane

@@ -1,0 +1,75 @@
+// The lane's state in this process.
+#pragma once
+
+#include "mca/communicator.hpp"
+#include "mca/datatype.hpp"
+#include "mca/runtime.hpp"
+#include "pml_sm/inbox.hpp"
+
+namespace sm_ll::lane {
+
+static_assert(MPI_ANY_SOURCE == kAny && MPI_ANY_TAG == kAny);
+
+struct Lane {
+  Lane(mca::Runtime& its_runtime, const mca_pml_base_module_t& wrapped, CeilingSettings ceiling)
+      : runtime(its_runtime),
+        node(runtime.node),
+        waiter(runtime.waiter),
+        inbox(node, runtime.bulk, ceiling),
+        ob1(wrapped) {}
+
+  mca::Runtime& runtime;
+  Node& node;
+  Waiter& waiter;
+  Inbox inbox;
+  mca_pml_base_module_t ob1;
+};
+
+// Set while the lane's entry points are installed. It lives until the process ends.
+inline Lane* the_lane = nullptr;
+
+inline Context& context_of(const ompi_communicator_t* communicator) {
+  return Contexts::at(mca::context_id(*communicator));
+}
+
+// The arguments that sends and receives have in common.
+struct Call {
+  mca::TypedBuffer buffer;
+  int rank;
+  int tag;
+  ompi_communicator_t* communicator;
+
+  Context& context() const { return context_of(communicator); }
+  Envelope envelope() const { return {mca::context_id(*communicator), communicator->c_my_rank, tag}; }
+
+  void prepare(Receive& receive) const {
+    receive.pattern = {rank, tag};
+    receive.capacity = buffer.bytes();
+    receive.cursor = buffer.cursor(mca::Access::write);
+  }
+};
+
+// Leaves MPI_ERROR alone, as calls that complete one request must.
+inline void describe(ompi_status_public_t* status, Pattern message, size_t bytes) {
+  if (status == MPI_STATUS_IGNORE) return;
+  status->MPI_SOURCE = message.source;
+  status->MPI_TAG = message.tag;
+  status->_ucount = bytes;
+  status->_cancelled = 0;
+}
+
+inline int error_of(const Receive& receive) {
+  return receive.is_truncated() ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
+}
+
+// Each fills in its part of the PML's table.
+void install_communicators(mca_pml_base_module_t& table);
+void install_sends(mca_pml_base_module_t& table);
+void install_receives(mca_pml_base_module_t& table);
+void install_probes(mca_pml_base_module_t& table);
+void install_waits(ompi_request_fns_t& table);
+
+// Waits for one of ob1's requests, napping if it takes long, and frees it.
+int finish_blocking(ompi_request_t* request, ompi_status_public_t* status);
+
+}  // namespace sm_ll::lane

@@ -1,0 +1,132 @@
+// Posted receives or unexpected messages, in order of arrival, with a search in constant amortised time.
+// Most searches end at the front, so entries are indexed only once a search has had to look further.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <unordered_map>
+
+namespace sm_ll::lane {
+
+inline constexpr int32_t kAny = -1;
+
+// Of a message, or with wildcards of a receive.
+struct Pattern {
+  int32_t source;
+  int32_t tag;
+
+  bool accepts(Pattern message) const {
+    return (source == message.source || source == kAny) && (tag == message.tag || tag == kAny);
+  }
+  uint64_t key() const { return uint64_t{static_cast<uint32_t>(source)} << 32 | static_cast<uint32_t>(tag); }
+  // The keys of the receives that accept this message.
+  std::array<uint64_t, 4> accepting_keys() const {
+    return {key(), Pattern{source, kAny}.key(), Pattern{kAny, tag}.key(), Pattern{kAny, kAny}.key()};
+  }
+};
+
+class Matchable {
+ public:
+  Pattern pattern{};
+
+  bool is_queued() const { return is_queued_; }
+
+ private:
+  template <class, bool>
+  friend class MatchQueue;
+
+  struct Index {
+    uint64_t serial;
+    std::array<std::list<Matchable*>::iterator, 3> places;
+  };
+
+  Matchable* older_ = nullptr;
+  Matchable* newer_ = nullptr;
+  std::unique_ptr<Index> index_;
+  bool is_queued_ = false;
+};
+
+template <class Entry, bool kHoldsReceives>
+class MatchQueue {
+ public:
+  Entry* oldest() const { return static_cast<Entry*>(oldest_); }
+
+  void push(Matchable& entry) {
+    entry.older_ = newest_;
+    entry.newer_ = nullptr;
+    entry.is_queued_ = true;
+    (newest_ != nullptr ? newest_->newer_ : oldest_) = &entry;
+    newest_ = &entry;
+  }
+
+  void remove(Matchable& entry) {
+    (entry.older_ != nullptr ? entry.older_->newer_ : oldest_) = entry.newer_;
+    (entry.newer_ != nullptr ? entry.newer_->older_ : newest_) = entry.older_;
+    entry.is_queued_ = false;
+    if (entry.index_) [[unlikely]]
+      remove_from_index(entry);
+  }
+
+  // The oldest entry that goes with this message or receive.
+  Entry* find(Pattern wanted) {
+    Matchable* entry = oldest_;
+    for (int looked = 0; entry != nullptr && looked < kLookedAtFirst; ++looked, entry = entry->newer_) {
+      if (kHoldsReceives ? entry->pattern.accepts(wanted) : wanted.accepts(entry->pattern)) {
+        return static_cast<Entry*>(entry);
+      }
+    }
+    return entry == nullptr ? nullptr : static_cast<Entry*>(find_in_index(wanted));
+  }
+
+ private:
+  static constexpr int kLookedAtFirst = 8;
+  // A receive is filed under its pattern and a message asks for four. A message is filed under three, and
+  // a receive asks for its own; the fourth, two wildcards, always takes the oldest.
+  static constexpr size_t kKeysPerEntry = kHoldsReceives ? 1 : 3;
+  static constexpr size_t kKeysPerSearch = kHoldsReceives ? 4 : 1;
+
+  [[gnu::noinline]] Matchable* find_in_index(Pattern wanted) {
+    Matchable* first_new = newest_;
+    while (first_new->older_ != nullptr && !first_new->older_->index_) first_new = first_new->older_;
+    for (Matchable* entry = first_new; entry != nullptr && !entry->index_; entry = entry->newer_)
+      add_to_index(*entry);
+
+    Matchable* best = nullptr;
+    const auto keys = wanted.accepting_keys();
+    for (size_t which = 0; which < kKeysPerSearch; ++which) {
+      const auto bucket = index_.find(keys[which]);
+      if (bucket == index_.end()) continue;
+      Matchable* first = bucket->second.front();
+      if (best == nullptr || first->index_->serial < best->index_->serial) best = first;
+    }
+    return best;
+  }
+
+  void add_to_index(Matchable& entry) {
+    entry.index_ = std::make_unique<Matchable::Index>(Matchable::Index{++last_serial_, {}});
+    const auto keys = entry.pattern.accepting_keys();
+    for (size_t which = 0; which < kKeysPerEntry; ++which) {
+      std::list<Matchable*>& bucket = index_[keys[which]];
+      entry.index_->places[which] = bucket.insert(bucket.end(), &entry);
+    }
+  }
+
+  [[gnu::noinline]] void remove_from_index(Matchable& entry) {
+    const auto keys = entry.pattern.accepting_keys();
+    for (size_t which = 0; which < kKeysPerEntry; ++which) {
+      const auto bucket = index_.find(keys[which]);
+      bucket->second.erase(entry.index_->places[which]);
+      if (bucket->second.empty()) index_.erase(bucket);
+    }
+    entry.index_.reset();
+  }
+
+  Matchable* oldest_ = nullptr;
+  Matchable* newest_ = nullptr;
+  std::unordered_map<uint64_t, std::list<Matchable*>> index_;
+  uint64_t last_serial_ = 0;
+};
+
+}  // namespace sm_ll::lane

@@ -1,0 +1,94 @@
+#include "pml_sm/request.hpp"
+
+#include "mca/messages.hpp"
+
+namespace sm_ll::lane {
+
+Request::Request() : ompi_request_t{} {
+  ompi_request_t* base = this;
+  OBJ_CONSTRUCT(base, ompi_request_t);
+  req_type = OMPI_REQUEST_PML;
+  req_start = start_all;
+  req_free = on_free;
+  req_cancel = on_cancel;
+}
+
+Awaited Request::awaited_by(const ompi_request_t& request) {
+  if (request.req_free != on_free) return Awaited::unknown;
+  const Call& arguments = static_cast<const Request&>(request).call_;
+  return arguments.context().awaited(arguments.rank);
+}
+
+void Request::set_up(const Call& arguments, bool is_persistent) {
+  call_ = arguments;
+  is_freed_ = false;
+  OMPI_REQUEST_INIT(this, is_persistent);
+  req_status = {MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, 0, 0};
+  req_mpi_object.comm = call_.communicator;
+  OBJ_RETAIN(call_.communicator);
+  if (is_persistent) OMPI_DATATYPE_RETAIN(call_.buffer.type);
+}
+
+void Request::activate() {
+  is_busy_ = true;
+  req_complete = REQUEST_PENDING;
+  req_state = OMPI_REQUEST_ACTIVE;
+}
+
+void Request::finish() {
+  // A callback, or the last release of a communicator, may come back into the lane.
+  if (req_complete_cb != nullptr || is_freed_) return the_lane->node.defer(*this);
+  is_busy_ = false;
+  ompi_request_complete(this, true);
+}
+
+void Request::call() {
+  std::unique_lock guard(the_lane->node.lock());
+  is_busy_ = false;
+  const bool is_freed = is_freed_;
+  guard.unlock();
+  if (is_freed) {
+    release();
+  } else {
+    ompi_request_complete(this, true);
+  }
+}
+
+void Request::release() {
+  OMPI_REQUEST_FINI(this);
+  if (req_persistent) OMPI_DATATYPE_RELEASE(call_.buffer.type);
+  OBJ_RELEASE(call_.communicator);
+  const std::lock_guard guard(the_lane->node.lock());
+  recycle();
+}
+
+int Request::start_all(size_t count, ompi_request_t** requests) {
+  for (ompi_request_t*& request : std::span(requests, count)) {
+    // MPI_Startall passes on the requests for MPI_PROC_NULL that lie between others.
+    if (request == nullptr || request->req_type != OMPI_REQUEST_PML) continue;
+    const int error = request->req_free == on_free
+                          ? mca::guarded([&] { return static_cast<Request*>(request)->start(); })
+                          : request->req_start(1, &request);
+    if (error != OMPI_SUCCESS) return error;
+  }
+  return OMPI_SUCCESS;
+}
+
+int Request::on_free(ompi_request_t** handle) {
+  auto& request = static_cast<Request&>(*std::exchange(*handle, MPI_REQUEST_NULL));
+  mca::guarded([&] {
+    std::unique_lock guard(the_lane->node.lock());
+    request.is_freed_ = true;
+    if (request.is_busy_) return;
+    guard.unlock();
+    request.release();
+  });
+  return OMPI_SUCCESS;
+}
+
+int Request::on_cancel(ompi_request_t* request, int) {
+  mca::guarded([&] { static_cast<Request*>(request)->cancel(); });
+  return OMPI_SUCCESS;
+}
+
+}  // namespace sm_ll::lane

@@ -1,0 +1,153 @@
+// The PML's send calls.
+#include "mca/messages.hpp"
+#include "mca/open_mpi.hpp"
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+#include "pml_sm/request.hpp"
+#include "pml_sm/send.hpp"
+
+namespace sm_ll::lane {
+namespace {
+
+using Mode = mca_pml_base_send_mode_t;
+
+[[gnu::always_inline]] inline bool try_short_path(const Call& call, Peer& peer, Mode mode) {
+  const size_t bytes = call.buffer.bytes();
+  if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > kLargestWhole || !call.buffer.is_contiguous())
+    return false;
+  const std::lock_guard guard(the_lane->node.lock());
+  if (!try_send_whole(peer, call.envelope(), call.buffer.start(), bytes)) return false;
+  ++mca::counters.lane_messages;
+  return true;
+}
+
+void start_send(Send& send, const Call& call, Send::Manner manner) {
+  Node& node = the_lane->node;
+  const std::lock_guard guard(node.lock());
+  ++mca::counters.lane_messages;
+  send.start(node, *call.context().peer(call.rank), call.envelope(), call.buffer.bytes(), manner);
+}
+
+// Sends a copy that lies in the buffer which the user attached.
+class BufferedSend final : public Send, private Upcall {
+ public:
+  static int start_for(const Call& call) {
+    const size_t bytes = call.buffer.bytes();
+    void* copy = bytes != 0 ? mca_pml_base_bsend_request_alloc_buf(bytes) : nullptr;
+    if (copy == nullptr && bytes != 0) return MPI_ERR_BUFFER;
+    call.buffer.cursor(mca::Access::read).read(static_cast<std::byte*>(copy), bytes);
+    start_send(*new BufferedSend(copy), call, {false, Owner::maybe_away});
+    return OMPI_SUCCESS;
+  }
+
+ private:
+  explicit BufferedSend(void* copy) : copy_(copy) { cursor = Cursor(copy); }
+
+  // The attached buffer has a lock of its own, which must not nest in ours.
+  void on_taken() override { the_lane->node.defer(*this); }
+  void call() override {
+    if (copy_ != nullptr) mca_pml_base_bsend_request_free(copy_);
+    delete this;
+  }
+
+  void* copy_;
+};
+
+class SendRequest final : public Request, private Send {
+ public:
+  static SendRequest& make(const Call& call, Mode mode, bool is_persistent) {
+    SendRequest& request = RequestPool<SendRequest>::take();
+    request.set_up(call, is_persistent);
+    request.mode_ = mode;
+    return request;
+  }
+
+  int start() override {
+    bool is_done = req_persistent && try_short_path(call_, *call_.context().peer(call_.rank), mode_);
+    if (!is_done && mode_ == MCA_PML_BASE_SEND_BUFFERED) {
+      if (const int error = BufferedSend::start_for(call_); error != OMPI_SUCCESS) return error;
+      is_done = true;
+    }
+    activate();
+    if (is_done) {
+      const std::lock_guard guard(the_lane->node.lock());
+      on_taken();
+    } else {
+      cursor = call_.buffer.cursor(mca::Access::read);
+      start_send(*this, call_, {mode_ == MCA_PML_BASE_SEND_SYNCHRONOUS, Owner::maybe_away});
+    }
+    return OMPI_SUCCESS;
+  }
+
+ private:
+  void on_taken() override {
+    cursor = {};
+    finish();
+  }
+  void recycle() override { RequestPool<SendRequest>::give_back(*this); }
+
+  Mode mode_ = MCA_PML_BASE_SEND_STANDARD;
+};
+
+[[gnu::noinline]] int send_and_wait(const Call& call, Mode mode) {
+  if (mode == MCA_PML_BASE_SEND_BUFFERED) return BufferedSend::start_for(call);
+  struct BlockingSend final : Send {
+    void on_taken() override {
+      is_done.store(true, std::memory_order_release);
+    }  // Pairs with the wait below.
+    std::atomic<bool> is_done = false;
+  } send;
+  send.cursor = call.buffer.cursor(mca::Access::read);
+  start_send(send, call, {mode == MCA_PML_BASE_SEND_SYNCHRONOUS, Owner::waiting});
+  the_lane->waiter.wait_until(call.context().awaited(call.rank),
+                              [&] { return send.is_done.load(std::memory_order_acquire); });
+  return OMPI_SUCCESS;
+}
+
+int send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, Mode mode,
+         ompi_communicator_t* communicator) {
+  return mca::guarded([&] {
+    const Call call{{buffer, count, type}, rank, tag, communicator};
+    if (Peer* peer = call.context().peer(rank)) [[likely]] {
+      return try_short_path(call, *peer, mode) ? OMPI_SUCCESS : send_and_wait(call, mode);
+    }
+    ompi_request_t* request = nullptr;
+    const int error = the_lane->ob1.pml_isend(buffer, count, type, rank, tag, mode, communicator, &request);
+    return error != OMPI_SUCCESS ? error : finish_blocking(request, MPI_STATUS_IGNORE);
+  });
+}
+
+int isend(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, Mode mode,
+          ompi_communicator_t* communicator, ompi_request_t** handle) {
+  const Call call{{buffer, count, type}, rank, tag, communicator};
+  Peer* peer = call.context().peer(rank);
+  if (peer == nullptr)
+    return the_lane->ob1.pml_isend(buffer, count, type, rank, tag, mode, communicator, handle);
+  return mca::guarded([&]() -> int {
+    *handle = &ompi_request_empty;
+    if (try_short_path(call, *peer, mode)) return OMPI_SUCCESS;
+    if (mode == MCA_PML_BASE_SEND_BUFFERED) return BufferedSend::start_for(call);
+    SendRequest& request = SendRequest::make(call, mode, false);
+    *handle = &request;
+    return request.start();
+  });
+}
+
+int isend_init(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, Mode mode,
+               ompi_communicator_t* communicator, ompi_request_t** handle) {
+  const Call call{{buffer, count, type}, rank, tag, communicator};
+  if (call.context().peer(rank) == nullptr) {
+    return the_lane->ob1.pml_isend_init(buffer, count, type, rank, tag, mode, communicator, handle);
+  }
+  *handle = mca::guarded([&] { return &SendRequest::make(call, mode, true); });
+  return OMPI_SUCCESS;
+}
+
+}  // namespace
+
+void install_sends(mca_pml_base_module_t& table) {
+  table.pml_send = send;
+  table.pml_isend = isend;
+  table.pml_isend_init = isend_init;
+}
+
+}  // namespace sm_ll::lane

@@ -1,0 +1,80 @@
+// MPI_Wait and its kin: they wait in the channel's loop, which can nap, and then let Open MPI's own
+// functions collect what has completed.
+#include <algorithm>
+
+#include "mca/messages.hpp"
+#include "mca/request.hpp"
+#include "pml_sm/request.hpp"
+
+namespace sm_ll::lane {
+namespace {
+
+ompi_request_fns_t stock;
+
+bool is_inactive(const ompi_request_t* request) { return request->req_state == OMPI_REQUEST_INACTIVE; }
+
+[[gnu::always_inline]] inline void await(const ompi_request_t* request) {
+  if (mca::is_complete(*request)) return;
+  mca::guarded([&] {
+    the_lane->waiter.wait_until(Request::awaited_by(*request), [&] { return mca::is_complete(*request); });
+  });
+}
+
+void await_any(std::span<ompi_request_t*> requests) {
+  std::optional<Awaited> awaited;
+  for (const ompi_request_t* request : requests) {
+    if (is_inactive(request)) continue;
+    if (mca::is_complete(*request)) return;
+    const Awaited its = Request::awaited_by(*request);
+    awaited = !awaited || its == *awaited ? its : std::max({its, *awaited, Awaited::any_member});
+  }
+  if (!awaited) return;
+  const auto is_done = [](const ompi_request_t* request) {
+    return !is_inactive(request) && mca::is_complete(*request);
+  };
+  mca::guarded(
+      [&] { the_lane->waiter.wait_until(*awaited, [&] { return std::ranges::any_of(requests, is_done); }); });
+}
+
+int wait(ompi_request_t** request, ompi_status_public_t* status) {
+  if (!is_inactive(*request)) await(*request);
+  return stock.req_wait(request, status);
+}
+
+int wait_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+  for (const ompi_request_t* request : std::span(requests, count)) {
+    if (is_inactive(request)) continue;
+    await(request);
+    if (request->req_status.MPI_ERROR != MPI_SUCCESS) break;  // The rest are reported as pending.
+  }
+  return stock.req_wait_all(count, requests, statuses);
+}
+
+int wait_any(size_t count, ompi_request_t** requests, int* index, ompi_status_public_t* status) {
+  await_any({requests, count});
+  return stock.req_wait_any(count, requests, index, status);
+}
+
+int wait_some(size_t count, ompi_request_t** requests, int* completed, int* indices,
+              ompi_status_public_t* statuses) {
+  await_any({requests, count});
+  return stock.req_wait_some(count, requests, completed, indices, statuses);
+}
+
+}  // namespace
+
+int finish_blocking(ompi_request_t* request, ompi_status_public_t* status) {
+  const int error = wait(&request, status);
+  if (request != MPI_REQUEST_NULL) ompi_request_free(&request);  // A wait keeps a request that failed.
+  return error;
+}
+
+void install_waits(ompi_request_fns_t& table) {
+  stock = table;
+  table.req_wait = wait;
+  table.req_wait_all = wait_all;
+  table.req_wait_any = wait_any;
+  table.req_wait_some = wait_some;
+}
+
+}  // namespace sm_ll::lane
