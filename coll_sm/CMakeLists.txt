@@ -1,0 +1,3 @@
+sm_ll_add_component(mca_coll_sm_ll
+  component.cpp kernels.cpp module.cpp movements.cpp paced.cpp reducer.cpp reductions.cpp team.cpp tree.cpp)
+set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)

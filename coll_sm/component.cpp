@@ -1,0 +1,76 @@
+// The coll component sm_ll: its parameter, and which communicators it takes.
+#include <set>
+
+#include "coll_sm/module.hpp"
+#include "mca/communicator.hpp"
+#include "mca/datatype.hpp"
+#include "mca/identity.hpp"
+#include "mca/parameter.hpp"
+#include "mca/version.hpp"
+
+extern "C" [[gnu::visibility("default")]] mca_coll_base_component_t mca_coll_sm_ll_component;
+
+namespace sm_ll::coll {
+namespace {
+
+constexpr int kPriority = 90;  // Above all of Open MPI's algorithms, and below monitoring.
+
+mca::Parameter enable = mca::Parameter::flag(
+    "enable", true, "Do collectives in shared memory, and bound how far a rank runs ahead.");
+
+int declare() {
+  return mca::guarded([] {
+    if (mca::version_mismatch()) return OMPI_ERR_NOT_AVAILABLE;  // The BTL says why, if it was asked for.
+    enable.declare(mca_coll_sm_ll_component.collm_version);
+    mca::wishes.collectives = [] { return enable.is_on() && !mca::may_have_device_buffers(); };
+    return OMPI_SUCCESS;
+  });
+}
+
+int init_query(bool, bool) {
+  const mca::Runtime* runtime = mca::Runtime::get();
+  return runtime != nullptr && runtime->node.card().wants_collectives ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
+}
+
+// A job that we connect to may have been started with other components.
+bool other_jobs_take_part(const mca::Runtime& runtime, const ompi_communicator_t& communicator) {
+  std::set<opal_jobid_t> asked{runtime.node.card().job};
+  for (ompi_group_t* group : {communicator.c_local_group, communicator.c_remote_group}) {
+    for (int rank = 0; rank < ompi_group_size(group); ++rank) {
+      const opal_jobid_t job = mca::name_in(group, rank).jobid;
+      if (job == runtime.node.card().job || !asked.insert(job).second) continue;
+      const std::optional<Card> card = runtime.card_of(ompi_group_peer_lookup(group, rank)->super);
+      if (!card || !card->wants_collectives) return false;
+    }
+  }
+  return true;
+}
+
+mca_coll_base_module_t* comm_query(ompi_communicator_t* communicator, int* priority) {
+  return mca::guarded([&]() -> mca_coll_base_module_t* {
+    const mca::Runtime& runtime = *mca::Runtime::get();
+    const bool is_inter = OMPI_COMM_IS_INTER(communicator);
+    if ((!is_inter && ompi_comm_size(communicator) == 1) || !other_jobs_take_part(runtime, *communicator))
+      return nullptr;
+    mca_coll_base_module_t* module = Module::create();
+    install_paced(*module, is_inter);
+    if (!is_inter) {
+      install_reductions(*module);
+      install_movements(*module);
+    }
+    *priority = kPriority;
+    return module;
+  });
+}
+
+}  // namespace
+}  // namespace sm_ll::coll
+
+mca_coll_base_component_t mca_coll_sm_ll_component = [] {
+  mca_coll_base_component_t component{};
+  component.collm_version = sm_ll::mca::coll_identity();
+  component.collm_version.mca_register_component_params = sm_ll::coll::declare;
+  component.collm_init_query = sm_ll::coll::init_query;
+  component.collm_comm_query = sm_ll::coll::comm_query;
+  return component;
+}();

@@ -1,0 +1,183 @@
+#include "coll_sm/team.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "mca/request.hpp"
+
+namespace sm_ll::coll {
+namespace {
+
+constexpr int kTag = -5;  // Open MPI's own collectives begin at -10.
+constexpr size_t kLargestMessage = size_t{8} << 10;
+// Every so often a message is synchronous, which confirms all before it.
+constexpr size_t kLeastMessageWeight = size_t{4} << 10;
+constexpr size_t kWeightPerConfirmation = 32 * kLeastMessageWeight;
+
+// On a crowded node each level of a tree costs a round of the scheduler.
+constexpr uint32_t kWidestGroup = 8;
+constexpr uint32_t kWidestCrowdedGroup = 64;
+
+struct Introduction {
+  uint64_t node;
+  uint64_t key;
+  uint64_t largest_piece;
+  int32_t numa_node;
+  int32_t cache;
+  uint32_t member;
+  uint32_t widest_group;
+};
+
+Introduction introduce(mca::Runtime& runtime) {
+  static std::atomic<uint64_t> teams = 0;  // Relaxed: it only makes keys unique.
+  Node& node = runtime.node;
+  const uint32_t member = node.home().self();
+  return {node.members().front().card.token[0],
+          (teams.fetch_add(1, std::memory_order_relaxed) + 1) * kMostMembers + member,
+          runtime.board ? runtime.board->largest_notice() : kLargestMessage,
+          node.card().numa_node,
+          node.card().cache,
+          member,
+          node.is_crowded() ? kWidestCrowdedGroup : kWidestGroup};
+}
+
+}  // namespace
+
+Team::Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module)
+    : communicator_(communicator),
+      runtime_(*mca::Runtime::get()),
+      board_(runtime_.board ? &*runtime_.board : nullptr),
+      rank_(ompi_comm_rank(&communicator)) {
+  const Introduction own = introduce(runtime_);
+  std::vector<Introduction> all(static_cast<size_t>(ompi_comm_size(&communicator)));
+  check(ompi_coll_base_allgather_intra_bruck(&own, sizeof(own), MPI_BYTE, all.data(), sizeof(own), MPI_BYTE,
+                                             &communicator, &module));
+
+  std::map<uint64_t, int64_t> nodes;  // Numbered by their lowest rank.
+  std::vector<Seat> seats;
+  size_t neighbours = 0;
+  for (const Introduction& other : all) {
+    const bool is_neighbour = other.node == own.node;
+    if (is_neighbour && neighbours++ == 0) key_ = other.key;
+    member_of_.push_back(is_neighbour && board_ != nullptr ? static_cast<uint16_t>(other.member)
+                                                           : kNotOnBoard);
+    seats.push_back(
+        {{nodes.try_emplace(other.node, std::ssize(nodes)).first->second, 0, 0}, other.widest_group});
+  }
+  is_on_one_node_ = nodes.size() == 1;
+  largest_piece_ = std::ranges::min(all, {}, &Introduction::largest_piece).largest_piece;
+  if (!is_on_one_node_) largest_piece_ = std::min(largest_piece_, kLargestMessage);
+  if (neighbours == 1) board_ = nullptr;
+  for (int rank = 0; is_on_one_node_ && rank < std::ssize(all); ++rank) {
+    if (rank != rank_) others_.push_back(rank);
+  }
+
+  by_rank_.emplace(seats, rank_);
+  if (by_rank_->is_flat()) return;
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    if (all[rank].widest_group == kWidestCrowdedGroup) continue;
+    seats[rank].domains[1] = all[rank].numa_node;
+    seats[rank].domains[2] = all[rank].cache;
+  }
+  by_cache_.emplace(seats, rank_);
+}
+
+Board::Draft Team::open(std::span<const int> readers, size_t bytes) {
+  by_board_.clear();
+  by_message_.clear();
+  for (const int reader : readers) {
+    if (member_of(reader) != kNotOnBoard) {
+      by_board_.push_back(member_of(reader));
+    } else {
+      by_message_.push_back(reader);
+    }
+  }
+  if (by_board_.empty()) return {};
+
+  const Board::Draft draft = open_when_there_is_room(bytes);
+  if (draft.notice == nullptr) [[unlikely]] {
+    by_message_.assign(readers.begin(), readers.end());
+    for (const uint16_t member : by_board_) {
+      runtime_.node.home().mailbox(member).detours.fetch_add(1, std::memory_order_relaxed);
+    }
+  }
+  return draft;
+}
+
+// With one thread, waiting for the readers of an earlier collective is what MPI allows any collective.
+// Another thread's readers may be waiting for this very step, so then it goes by message instead.
+Board::Draft Team::open_when_there_is_room(size_t bytes) {
+  Lock& lock = runtime_.node.lock();
+  Board::Draft draft;
+  runtime_.waiter.wait_until(Awaited::any_member, [&] {
+    const std::lock_guard guard(lock);
+    draft = board_->open(key_, step_, bytes, by_board_);
+    return draft.notice != nullptr || (draft.is_blocked_by_other_key && lock.is_enabled());
+  });
+  return draft;
+}
+
+void Team::send_copies(const Board::Draft& draft, std::span<const std::byte> data) {
+  for (const int reader : by_message_) {
+    size_t& weight = unconfirmed_[reader];
+    weight += std::max(data.size(), kLeastMessageWeight);
+    if (weight >= kWeightPerConfirmation) weight = 0;
+    const auto mode = weight == 0 ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD;
+    ompi_request_t* request = nullptr;
+    check(MCA_PML_CALL(
+        isend(data.data(), data.size(), MPI_BYTE, reader, kTag, mode, &communicator_, &request)));
+    sends_.push_back(request);
+  }
+  if (draft.notice == nullptr) return;
+  copy_bytes(draft.data, data.data(), data.size());
+  board_->publish(draft, step_, by_board_);
+}
+
+const std::byte* Team::get(int writer, size_t bytes) {
+  const uint16_t member = member_of(writer);
+  if (member == kNotOnBoard) return receive(writer, bytes);
+
+  std::atomic<uint32_t>& detours = runtime_.node.own_mailbox().detours;
+  std::optional<Board::Reading> reading;
+  runtime_.waiter.wait_until(Awaited{member}, [&] {
+    // In this order: if the message belongs to a later step, this step's notice is there already.
+    const bool has_message = detours.load(std::memory_order_relaxed) != 0 && has_detoured(writer);
+    reading = board_->look(member, key_, step_);
+    return reading || has_message;
+  });
+  if (!reading) [[unlikely]] {
+    detours.fetch_sub(1, std::memory_order_relaxed);
+    return receive(writer, bytes);
+  }
+  readings_.push_back(*reading);
+  if (reading->data.size() != bytes) [[unlikely]]
+    throw MpiError{MPI_ERR_TRUNCATE};
+  return reading->data.data();
+}
+
+bool Team::has_detoured(int writer) {
+  int is_found = 0;
+  check(MCA_PML_CALL(iprobe(writer, kTag, &communicator_, &is_found, MPI_STATUS_IGNORE)));
+  return is_found != 0;
+}
+
+const std::byte* Team::receive(int writer, size_t bytes) {
+  std::byte* data = scratch().messages.get(++received_, bytes);
+  ompi_request_t* request = nullptr;
+  check(MCA_PML_CALL(irecv(data, bytes, MPI_BYTE, writer, kTag, &communicator_, &request)));
+  await(request);
+  return data;
+}
+
+void Team::finish_messages() {
+  received_ = 0;
+  for (; !sends_.empty(); sends_.pop_back()) await(sends_.back());
+}
+
+// Without the lane, Open MPI's own wait would never nap.
+void Team::await(ompi_request_t* request) {
+  runtime_.waiter.wait_until(Awaited::unknown, [&] { return mca::is_complete(*request); });
+  check(ompi_request_wait(&request, MPI_STATUS_IGNORE));
+}
+
+}  // namespace sm_ll::coll

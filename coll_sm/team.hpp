@@ -1,0 +1,110 @@
+// A communicator's ranks, exchanging data in numbered steps. In a step each rank may put one piece of data,
+// for any readers. It goes by the board within a node and by message otherwise, so each algorithm is
+// written once, and a reduction has the same order on either path.
+//
+// A writer runs ahead of a reader by at most 64 steps and the size of its board, or by 32 messages.
+#pragma once
+
+#include "coll_sm/scratch.hpp"
+#include "coll_sm/tree.hpp"
+#include "mca/runtime.hpp"
+
+namespace sm_ll::coll {
+
+// An error for the communicator's handler.
+struct MpiError {
+  int code;
+};
+
+inline void check(int code) {
+  if (code != OMPI_SUCCESS) throw MpiError{code};
+}
+
+class Team {
+ public:
+  // Collective.
+  Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module);
+
+  int rank() const { return rank_; }
+  size_t size() const { return member_of_.size(); }
+  bool is_on_one_node() const { return is_on_one_node_; }
+  // At least 1 KiB, and the same on all ranks.
+  size_t largest_piece() const { return largest_piece_; }
+  // For data that flows one way, so that reading overlaps writing.
+  size_t piece_for(size_t bytes) const {
+    constexpr size_t kSmallest = 4096;
+    return is_on_one_node_ ? std::min(std::max(std::bit_floor(bytes / 4), kSmallest), largest_piece_)
+                           : largest_piece_;
+  }
+  std::span<const int> others() const { return others_; }  // Only on one node.
+
+  // Reductions use a tree that depends only on which ranks share a node. The rest follow the caches.
+  Tree& by_rank() { return *by_rank_; }
+  Tree& by_cache() { return by_cache_ ? *by_cache_ : *by_rank_; }
+
+  template <class Fill>
+  [[gnu::always_inline]] void put(std::span<const int> readers, size_t bytes, Fill&& fill) {
+    if (readers.empty()) return;
+    const Board::Draft draft = open(readers, bytes);
+    if (by_message_.empty()) [[likely]] {
+      fill(draft.data);
+      return board_->publish(draft, step_, by_board_);
+    }
+    std::byte* copy = scratch().messages.get(0, bytes);
+    fill(copy);
+    send_copies(draft, {copy, bytes});
+  }
+
+  void put(std::span<const int> readers, const std::byte* data, size_t bytes) {
+    put(readers, bytes, [&](std::byte* to) { copy_bytes(to, data, bytes); });
+  }
+
+  // Waits for it. The data stays valid until the step ends.
+  const std::byte* get(int writer, size_t bytes);
+
+  void end_step() {
+    for (const Board::Reading& reading : readings_) reading.sign();
+    readings_.clear();
+    if (received_ != 0 || !sends_.empty()) finish_messages();
+    ++step_;
+  }
+
+  void count_call() const {
+    count_unlocked(board_ != nullptr ? mca::counters.shared_collectives : mca::counters.message_collectives);
+  }
+
+ private:
+  static constexpr uint16_t kNotOnBoard = UINT16_MAX;
+
+  Board::Draft open(std::span<const int> readers, size_t bytes);
+  Board::Draft open_when_there_is_room(size_t bytes);
+  void send_copies(const Board::Draft& draft, std::span<const std::byte> data);
+  const std::byte* receive(int writer, size_t bytes);
+  bool has_detoured(int writer);
+  void finish_messages();
+  void await(ompi_request_t* request);
+  uint16_t member_of(int rank) const { return member_of_[static_cast<size_t>(rank)]; }
+
+  ompi_communicator_t& communicator_;
+  mca::Runtime& runtime_;
+  Board* board_;
+  int rank_;
+  uint64_t key_ = 0;
+  uint64_t step_ = 1;
+  size_t largest_piece_ = 0;
+  bool is_on_one_node_ = true;
+  std::vector<uint16_t> member_of_;
+  std::vector<int> others_;
+  std::optional<Tree> by_rank_;
+  std::optional<Tree> by_cache_;
+  std::unordered_map<int, size_t> unconfirmed_;  // By reader: the weight of messages since a synchronous one.
+
+  // Of the current step.
+  std::vector<uint16_t> by_board_;
+  std::vector<int> by_message_;
+  std::vector<Board::Reading> readings_;
+  std::vector<ompi_request_t*> sends_;
+  size_t received_ = 0;
+};
+
+}  // namespace sm_ll::coll
