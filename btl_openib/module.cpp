@@ -1,6 +1,7 @@
 #include "btl_openib/module.hpp"
 
 #include "mca/btl.hpp"
+#include "mca/dynamic_windows.hpp"
 #include "mca/job.hpp"
 #include "mca/messages.hpp"
 #include "mca/modex.hpp"
@@ -144,9 +145,8 @@ int start(Endpoint* peer, Purpose purpose, ibv_wr_opcode opcode, Transfer transf
     const bool pins = (given == nullptr || given == &deferred) && transfer.size != 0;
     const uint32_t access = opcode == IBV_WR_RDMA_WRITE ? 0 : MCA_BTL_REG_FLAG_LOCAL_WRITE;
     transfer.registration = pins ? transport->pin(transfer.local, transfer.size, access) : given;
-    if (transport->start(*peer, purpose, opcode, transfer)) return OPAL_SUCCESS;
-    if (pins && transfer.registration != nullptr) transport->unpin(*transfer.registration);
-    return OPAL_ERR_OUT_OF_RESOURCE;
+    transport->start(*peer, purpose, opcode, transfer);
+    return OPAL_SUCCESS;
   });
 }
 
@@ -158,6 +158,7 @@ Transfer transfer_of(void* local, uint64_t remote, const Handle* remote_handle, 
 int put(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
         Handle* remote_handle, size_t size, int /*flags*/, int /*order*/, Callback callback, void* context,
         void* data) {
+  if (transport->windows_are_backed_up(*peer)) return OPAL_ERR_OUT_OF_RESOURCE;
   return start(peer, Purpose::windows, IBV_WR_RDMA_WRITE,
                transfer_of(local, remote, remote_handle, size, {callback, local_handle, context, data}));
 }
@@ -166,37 +167,40 @@ int get(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle
         Handle* remote_handle, size_t size, int /*flags*/, int /*order*/, Callback callback, void* context,
         void* data) {
   const mca::GetCall call{&module, local, size, callback, data};
-  return start(peer, mca::is_for_ob1(call) ? Purpose::messages : Purpose::windows, IBV_WR_RDMA_READ,
+  const Purpose purpose = mca::is_for_ob1(call) ? Purpose::messages : Purpose::windows;
+  if (purpose == Purpose::windows) {
+    if (transport->windows_are_backed_up(*peer)) return OPAL_ERR_OUT_OF_RESOURCE;
+    mca::note_window_get({peer, remote}, size);
+  }
+  return start(peer, purpose, IBV_WR_RDMA_READ,
                transfer_of(local, remote, remote_handle, mca::writable_bytes(call),
                            {callback, local_handle, context, data}));
 }
 
-// Told "not supported", osc/rdma gets and puts under its own lock.
-int start_atomic(Endpoint* peer, ibv_wr_opcode opcode, int flags, Transfer transfer, uint64_t operand,
-                 uint64_t replacement) {
-  if (flags != 0 || transfer.remote % sizeof(uint64_t) != 0) return OPAL_ERR_NOT_SUPPORTED;
-  transfer.operand = operand;
-  transfer.replacement = replacement;
-  return start(peer, Purpose::windows, opcode, transfer);
-}
+// A device works on aligned 64-bit integers. For anything else osc/rdma gets and puts under its own lock.
+bool suits_device(uint64_t remote, int flags) { return flags == 0 && remote % sizeof(uint64_t) == 0; }
 
 int fetch_and_op(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
                  Handle* remote_handle, mca_btl_base_atomic_op_t operation, uint64_t operand, int flags,
                  int /*order*/, Callback callback, void* context, void* data) {
-  if (operation != MCA_BTL_ATOMIC_ADD) return OPAL_ERR_NOT_SUPPORTED;
-  return start_atomic(
-      peer, IBV_WR_ATOMIC_FETCH_AND_ADD, flags,
-      transfer_of(local, remote, remote_handle, sizeof operand, {callback, local_handle, context, data}),
-      operand, 0);
+  if (operation != MCA_BTL_ATOMIC_ADD || !suits_device(remote, flags)) return OPAL_ERR_NOT_SUPPORTED;
+  Transfer add =
+      transfer_of(local, remote, remote_handle, sizeof operand, {callback, local_handle, context, data});
+  add.operand = operand;
+  add.hidden_bits = mca::bits_to_hide({peer, remote}, operand);
+  return start(peer, Purpose::windows, IBV_WR_ATOMIC_FETCH_AND_ADD, add);
 }
 
 int compare_and_swap(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
                      Handle* remote_handle, uint64_t expected, uint64_t value, int flags, int /*order*/,
                      Callback callback, void* context, void* data) {
-  return start_atomic(
-      peer, IBV_WR_ATOMIC_CMP_AND_SWP, flags,
-      transfer_of(local, remote, remote_handle, sizeof value, {callback, local_handle, context, data}),
-      expected, value);
+  if (!suits_device(remote, flags)) return OPAL_ERR_NOT_SUPPORTED;
+  mca::note_compare_and_swap({peer, remote}, expected, value);
+  Transfer swap =
+      transfer_of(local, remote, remote_handle, sizeof value, {callback, local_handle, context, data});
+  swap.operand = expected;
+  swap.replacement = value;
+  return start(peer, Purpose::windows, IBV_WR_ATOMIC_CMP_AND_SWP, swap);
 }
 
 bool has_atomics(const Port& port) {

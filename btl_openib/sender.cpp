@@ -30,6 +30,13 @@ void join(Bytes header, Bytes payload, std::byte* to) {
   std::ranges::copy(payload, std::ranges::copy(header, to).out);
 }
 
+void clear_bits(std::byte* word, uint64_t bits) {
+  uint64_t value = 0;
+  std::memcpy(&value, word, sizeof value);
+  value &= ~bits;
+  std::memcpy(word, &value, sizeof value);
+}
+
 bool has_failed(ibv_qp* queue_pair) {
   ibv_qp_attr attributes{};
   ibv_qp_init_attr unused{};
@@ -99,6 +106,7 @@ void Sender::retire(uint64_t request_id) {
     if (ticket.buffer != nullptr && work->opcode != IBV_WR_RDMA_WRITE) {
       std::memcpy(transfer.local + transfer.done, ticket.buffer, ticket.step_bytes);
     }
+    if (transfer.hidden_bits != 0) clear_bits(transfer.local, transfer.hidden_bits);
     transfer.done += ticket.step_bytes;
     if (transfer.done == transfer.size) {
       finish(*work);

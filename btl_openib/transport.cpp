@@ -108,10 +108,16 @@ bool Transport::send(Work& message) {
   return submit(message);
 }
 
-bool Transport::start(Endpoint& peer, Purpose purpose, ibv_wr_opcode opcode, const Transfer& transfer) {
+bool Transport::windows_are_backed_up(Endpoint& peer) {
+  const std::scoped_lock lock(mutex_);
+  const std::unique_ptr<Link>& link = peer.links[static_cast<size_t>(Purpose::windows)];
+  return link && link->backlog.size() >= kLongestWindowBacklog;
+}
+
+void Transport::start(Endpoint& peer, Purpose purpose, ibv_wr_opcode opcode, const Transfer& transfer) {
   const std::scoped_lock lock(mutex_);
   Link& link = dialled_link(peer, purpose);
-  if (purpose == Purpose::windows && link.backlog.size() >= kLongestWindowBacklog) return false;
+
   auto* work = new Work(opcode, link);
   std::construct_at(&work->transfer, transfer);
   if (transfer.size == 0) {
@@ -120,7 +126,6 @@ bool Transport::start(Endpoint& peer, Purpose purpose, ibv_wr_opcode opcode, con
   } else {
     submit(*work);
   }
-  return true;
 }
 
 void Transport::close() {

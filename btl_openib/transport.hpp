@@ -38,8 +38,9 @@ class Transport final : private LinkOwner {
   // True if it went out at once: the caller keeps it. Otherwise progress() calls back and frees it.
   bool send(Work& message);
 
-  // False if a window has too much waiting already; nothing else is refused.
-  bool start(Endpoint& peer, Purpose purpose, ibv_wr_opcode opcode, const Transfer& transfer);
+  // Whether puts and gets should wait for progress before they add to what waits for that peer.
+  bool windows_are_backed_up(Endpoint& peer);
+  void start(Endpoint& peer, Purpose purpose, ibv_wr_opcode opcode, const Transfer& transfer);
 
   // Costs one load until the first connection is made. Acquire: pairs with the release in queues().
   int progress() { return in_use_.load(std::memory_order_acquire) ? poll() : 0; }

@@ -45,6 +45,7 @@ struct Transfer {
   Requester requester;
   uint64_t operand = 0;
   uint64_t replacement = 0;
+  uint64_t hidden_bits = 0;              // cleared in what an atomic returns
   const Handle* registration = nullptr;  // null: copy through the pool
   size_t done = 0;
 };
