@@ -1,5 +1,6 @@
 // Sizes, alignments and send modes. The suites Sizes and Modes also run on one rank.
-#include <memory>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/mpi/harness/test.hpp"
 
@@ -101,27 +102,58 @@ TEST(Pairs, BlockingPingPongAtEverySize) {
   });
 }
 
+// Touching gibibytes of fresh memory takes too long, so the message repeats with a period, and most periods
+// of a buffer share their pages. Those at each whole GiB and at the end, where a size or an offset overflows,
+// have their own. The period divides no power of two: an offset that wraps round gives other bytes.
+constexpr size_t kPeriod = size_t{63} * kMiB;
+constexpr size_t kPeriods = 66;
+
+bool has_own_pages(size_t period) { return period % 16 == 0 || period == kPeriods - 1; }
+
+std::byte* map_periods() {
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  void* start =
+      mmap(nullptr, kPeriods * kPeriod, kAccess, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  const int file = memfd_create("period", 0);
+  require(start != MAP_FAILED && ftruncate(file, kPeriod) == 0, "no memory for the buffer");
+  for (size_t period = 0; period < kPeriods; ++period) {
+    if (has_own_pages(period)) continue;
+    void* place = static_cast<std::byte*>(start) + period * kPeriod;
+    require(mmap(place, kPeriod, kAccess, MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0) == place,
+            "cannot map a period");
+  }
+  close(file);
+  return static_cast<std::byte*>(start);
+}
+
 TEST(Huge, PastTwoAndFourGibibytes) {
   SM_LL_NEEDS_RANKS(2);
   if (rank_in() > 1) return;
-  constexpr size_t kMost = (size_t{4} << 30) + 24;
-  const auto storage = std::make_unique_for_overwrite<std::byte[]>(kMost);
-  for (const size_t size : {(size_t{2} << 30) + 8, kMost}) {
+  std::byte* buffer = map_periods();
+  for (const size_t size : {(size_t{2} << 30) + 8, (size_t{4} << 30) + 24}) {
     begin_step(fmt::format("{} bytes", size));
-    const std::span bytes(storage.get(), size);
+    const auto for_each_distinct_period = [&](auto* apply) {
+      for (size_t period = 0, offset = 0; offset < size; ++period, offset += kPeriod) {
+        if (period == 1 || has_own_pages(period))
+          apply({buffer + offset, std::min(kPeriod, size - offset)}, size);
+      }
+    };
     const auto words = static_cast<int>(size / sizeof(uint64_t));
     if (rank_in() == 0) {
-      fill(bytes, size);
-      MPI_Send(bytes.data(), words, MPI_UINT64_T, 1, 0, MPI_COMM_WORLD);
+      for_each_distinct_period(fill);
+      buffer[size] = std::byte{1};
+      MPI_Send(buffer, words, MPI_UINT64_T, 1, 0, MPI_COMM_WORLD);
       continue;
     }
     MPI_Status status;
-    MPI_Recv(bytes.data(), words, MPI_UINT64_T, 0, 0, MPI_COMM_WORLD, &status);
+    MPI_Recv(buffer, words, MPI_UINT64_T, 0, 0, MPI_COMM_WORLD, &status);
     MPI_Count received = 0;
     MPI_Get_elements_x(&status, MPI_BYTE, &received);
     EXPECT_EQ(static_cast<size_t>(received), size);
-    require_filled(bytes, size);
+    for_each_distinct_period(require_filled);
+    EXPECT_EQ(buffer[size], std::byte{0});
   }
+  munmap(buffer, kPeriods * kPeriod);
 }
 
 // Calls `body` for each ring and typical size, once the peer has posted the receive, as a ready send needs.

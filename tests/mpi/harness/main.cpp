@@ -1,5 +1,6 @@
 // Runs the chosen tests on every rank. A job that passes prints nothing.
 #include <gtest/gtest.h>
+#include <sys/prctl.h>
 
 #include <sstream>
 
@@ -104,10 +105,18 @@ int run_tests() {
   return RUN_ALL_TESTS();
 }
 
+// MPI_Init and MPI_Finalize poll with naps of 100 us. Hundreds of ranks doing so on a few cores starve
+// mpirun.
+void with_long_naps(const std::function<void()>& call) {
+  prctl(PR_SET_TIMERSLACK, 20'000'000UL);
+  call();
+  prctl(PR_SET_TIMERSLACK, 0UL);
+}
+
 int run_rank() {
   start_watchdog();
   int level = 0;
-  MPI_Init_thread(nullptr, nullptr, options().thread_level, &level);
+  with_long_naps([&] { MPI_Init_thread(nullptr, nullptr, options().thread_level, &level); });
   require(level >= options().thread_level, "MPI gave thread level {}", level);
   // After MPI_Init, and with its level: Open MPI lets this call change the level of the whole library.
   MPI_T_init_thread(level, &level);
@@ -123,7 +132,7 @@ int run_rank() {
 
   begin_test("MPI_Finalize");
   MPI_T_finalize();
-  MPI_Finalize();
+  with_long_naps(MPI_Finalize);
   return status;
 }
 

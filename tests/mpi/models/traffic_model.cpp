@@ -169,7 +169,7 @@ class Round {
       message.key = random.next();
     }
     if (may_block)
-      std::ranges::stable_partition(messages, [&](const Message& message) { return message.to != partner; });
+      std::ranges::sort(messages, {}, [&](const Message& message) { return message.to == partner; });
     return messages;
   }
 
