@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "routing/crowding.hpp"
 #include "routing/home_ports.hpp"
 #include "routing/layout.hpp"
 #include "routing/traffic.hpp"
@@ -31,66 +32,64 @@ std::vector<Destination> destinations(std::span<const Host* const> order, bool c
 
 class Balancer {
  public:
-  Balancer(const Fabric& fabric, const Ranks& ranks, const Choices& choices, Tables& tables)
+  Balancer(const Fabric& fabric, const Ranks& ranks, const Choices& choices,
+           std::span<const Host* const> order, Tables& tables)
       : fabric_(fabric),
+        ranks_(ranks),
         choices_(choices),
         tables_(tables),
         home_(fabric, ranks),
         tracer_(fabric),
         loads_(fabric.link_count()),
-        detours_(fabric.link_count()) {}
+        crowding_(fabric, ranks, order) {}
 
   void take_home_ports(std::span<Destination> all) {
     SwitchId target = kNoSwitch;
-    std::vector<SwitchId> choosers;
+    std::vector<Chooser> choosers;
     for (Destination& to : all) {
-      const auto ways = choices_.towards(to.host->leaf);
       if (target != to.host->leaf) {
         target = to.host->leaf;
-        choosers.clear();
-        for (SwitchId at = 0; at < fabric_.switch_count(); ++at) {
-          if (ways.has_several(at)) choosers.push_back(at);
-        }
+        find_choosers(target, choosers);
       }
       const Column column = tables_[to.lid];
       std::ranges::copy(tables_[fabric_.switches()[target].address.lid], column.begin());
       column[target] = to.host->socket.port;
 
       home_.select_host(to.number);
+      const auto ways = choices_.towards(target);
       bool unfinished = false;
-      for (const SwitchId at : choosers) {
-        const PortNumber port = home_.port(at);
-        const bool usable = ways.allows(fabric_.link(at, port));
-        column[at] = usable ? port : kNoPort;
+      for (const Chooser& chooser : choosers) {
+        const PortNumber port = chooser.slots.port();
+        const bool usable = ways.allows(chooser.first_link + port);
+        column[chooser.at] = usable ? port : kNoPort;
         unfinished |= !usable;
       }
-      to.unfinished = unfinished;
 
-      // The way down is the host's own way up, reversed.
-      for (SwitchId at = target; home_.port(at) != 0;) {
-        const LinkId down = fabric_.reverse(fabric_.link(at, home_.port(at)));
-        at = fabric_.origin(down);
-        if (ways.allows(down)) column[at] = fabric_.port(down);
+      if (const SwitchId top = take_way_down(column, target); home_.has_slots(top)) {
+        // The way is cut above `top`. Parallel cables may still lead there, but one would get every path.
+        unfinished = true;
+        for (const Chooser& chooser : choosers) {
+          if (ranks_[chooser.at] == ranks_[top]) column[chooser.at] = kNoPort;
+        }
       }
+      to.unfinished = unfinished;
     }
   }
 
   // Counts the settled part of every path first, so that the detours fill what is left.
   void place_detours(std::span<const Destination> all, std::span<const Flow> sources) {
+    crowding_.clear();
     std::vector<const Destination*> blocked;
     for (const Destination& to : all) {
       if (!tracer_.add_loads(tables_[to.lid], to.host->leaf, sources, loads_).empty()) blocked.push_back(&to);
     }
-    for (const Destination* to : blocked) {
-      const Column column = tables_[to->lid];
-      const SwitchId target = to->host->leaf;
-      const auto& stuck = tracer_.trace(column, target, sources, [](LinkId, std::uint32_t) {});
-      // Those that came furthest are the widest, so they choose first.
-      for (auto flow = stuck.rbegin(); flow != stuck.rend(); ++flow) {
-        for (SwitchId at = flow->at; at != target;) {
-          const LinkId link = settle(column, at, target);
-          loads_[link] += flow->paths;
-          at = fabric_.peer(link);
+    // Flows that stick above the leaves are wide, and have no choice of the last link, so they go first.
+    for (const bool wide_only : {true, false}) {
+      for (const Destination* to : blocked) {
+        const Column column = tables_[to->lid];
+        const SwitchId target = to->host->leaf;
+        for (const Flow flow : tracer_.trace(column, target, sources, [](LinkId, std::uint32_t) {})) {
+          if (!wide_only || ranks_[flow.at] > ranks_[target]) send_on(column, flow, target);
         }
       }
     }
@@ -113,38 +112,74 @@ class Balancer {
   }
 
  private:
-  // How many detours to the latest target leave through a link.
-  struct Detours {
-    SwitchId target = kNoSwitch;
-    std::uint32_t count = 0;
+  // A switch with more than one way to the target.
+  struct Chooser {
+    HomePorts::Slots slots;
+    SwitchId at;
+    LinkId first_link;
   };
+
+  void find_choosers(SwitchId target, std::vector<Chooser>& choosers) const {
+    const auto ways = choices_.towards(target);
+    choosers.clear();
+    for (SwitchId at = 0; at < fabric_.switch_count(); ++at) {
+      if (ways.has_several(at)) choosers.push_back({home_.slots(at), at, fabric_.link(at, 0)});
+    }
+  }
+
+  // The way down is the host's own way up, reversed. Returns the switch where that ends.
+  SwitchId take_way_down(Column column, SwitchId target) const {
+    const auto ways = choices_.towards(target);
+    SwitchId at = target;
+    while (const PortNumber up = home_.slots(at).port()) {
+      const LinkId down = fabric_.reverse(fabric_.link(at, up));
+      at = fabric_.origin(down);
+      if (ways.allows(down)) column[at] = fabric_.port(down);
+    }
+    return at;
+  }
+
+  // A detour is back on its home path once it comes down below the level where it left it.
+  bool still_astray(SwitchId left_at, LinkId link) const {
+    return ranks_[fabric_.peer(link)] >= ranks_[left_at];
+  }
+
+  void send_on(Column column, Flow flow, SwitchId target) {
+    const auto shifts = crowding_.between(flow.at, target);
+    for (SwitchId at = flow.at; at != target;) {
+      const LinkId link = settle(column, at, target);
+      loads_[link] += flow.paths;
+      if (still_astray(flow.at, link)) crowding_.add(link, shifts);
+      at = fabric_.peer(link);
+    }
+  }
 
   LinkId settle(Column column, SwitchId at, SwitchId target) {
     if (column[at] == kNoPort) column[at] = best_detour(column, at, target);
     return fabric_.link(at, column[at]);
   }
 
-  // A shift sends to all hosts of a leaf at once, so their detours keep apart. Load decides the rest.
+  // Detours that fall in the same shift keep apart. Load decides the rest.
   PortNumber best_detour(Column column, SwitchId at, SwitchId target) {
     const auto ways = choices_.towards(target);
-    const Neighbour* best = nullptr;
+    const auto shifts = crowding_.between(at, target);
+    PortNumber best = kNoPort;
     std::pair least(std::numeric_limits<std::uint32_t>::max(), 0.0);
     for (const Neighbour& way : fabric_.neighbours(at)) {
       if (!ways.allows(way.link)) continue;
-      const Detours& taken = detours_[way.link];
-      std::pair cost(taken.target == target ? taken.count : 0, strain(way.link));
+      std::pair cost(crowding_.cost(way.link, shifts), strain(way.link));
       for (SwitchId next = way.peer; next != target && cost < least;) {
         const LinkId link = settle(column, next, target);
+        if (still_astray(at, link)) cost.first += crowding_.cost(link, shifts);
         cost.second += strain(link);
         next = fabric_.peer(link);
       }
       if (cost < least) {
         least = cost;
-        best = &way;
+        best = way.port;
       }
     }
-    detours_[best->link] = {target, least.first + 1};
-    return best->port;
+    return best;
   }
 
   // Steep, so that a path's busiest link counts most and the others still break ties.
@@ -155,12 +190,13 @@ class Balancer {
   }
 
   const Fabric& fabric_;
+  const Ranks& ranks_;
   const Choices& choices_;
   Tables& tables_;
   HomePorts home_;
   Tracer tracer_;
   Loads loads_;
-  std::vector<Detours> detours_;
+  Crowding crowding_;
 };
 
 }  // namespace
@@ -168,21 +204,25 @@ class Balancer {
 Tables balanced_tables(const Fabric& fabric, const Ranks& ranks, const Choices& choices) {
   Tables tables(fabric);
   choices.route_switches(fabric, tables);
-  Balancer balancer(fabric, ranks, choices, tables);
   const auto order = hosts_in_tree_order(fabric, ranks);
+  Balancer balancer(fabric, ranks, choices, order, tables);
   const auto from_compute = flows_from(fabric, [](const Host& host) { return host.compute; });
   const auto from_others = flows_from(fabric, [](const Host& host) { return !host.compute; });
 
   std::vector<std::vector<Destination>> sets;
+  bool unfinished = false;
   for (const bool compute : {true, false}) {
     for (Lid offset = 0;; ++offset) {
       auto set = destinations(order, compute, offset);
       if (set.empty()) break;
       balancer.take_home_ports(set);
-      balancer.place_detours(set, from_compute);
+      unfinished |= std::ranges::any_of(set, &Destination::unfinished);
       sets.push_back(std::move(set));
     }
   }
+  if (!unfinished) return tables;
+
+  for (const auto& set : sets) balancer.place_detours(set, from_compute);
   for (const auto& set : sets) {
     balancer.place_detours(set, from_others);
     balancer.fill_unused(set);

@@ -18,8 +18,16 @@ class HomePorts {
 
   void select_host(std::uint32_t number);
 
-  // For the selected host. Zero if the slot is empty.
-  PortNumber port(SwitchId at) const { return ports_[rows_[at].first + selected_[rows_[at].plane]]; }
+  // One switch's slots.
+  struct Slots {
+    const PortNumber* ports;
+    const std::uint32_t* selected;
+
+    PortNumber port() const { return ports[*selected]; }  // For the selected host. Zero if empty.
+  };
+
+  Slots slots(SwitchId at) const { return {&ports_[rows_[at].first], &selected_[rows_[at].plane]}; }
+  bool has_slots(SwitchId at) const { return planes_[rows_[at].plane].slots != 0; }
 
  private:
   struct Plane {

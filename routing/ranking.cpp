@@ -6,6 +6,8 @@ namespace sm_ll::routing {
 namespace {
 
 constexpr std::uint32_t kUnreached = ~0U;
+// A subnet manager sees 64 hops in each direction, and the search for routes slows with the distance.
+constexpr std::uint32_t kMaxHops = 128;
 constexpr std::size_t kLandmarks = 32;
 
 std::vector<std::uint32_t> distances_from(const Fabric& fabric, std::vector<SwitchId> queue) {
@@ -33,11 +35,11 @@ std::vector<SwitchId> switches_where(const Fabric& fabric, Predicate wanted) {
 
 void require_connected(const Fabric& fabric) {
   const auto distance = distances_from(fabric, {0});
-  const auto lost = switches_where(fabric, [&](SwitchId at) { return distance[at] == kUnreached; });
-  if (lost.empty()) return;
-  const Switch& node = fabric.switches()[lost.front()];
-  fail(node.line, "no cables lead from switch {} to switch {}", describe(fabric.switches().front()),
-       describe(node));
+  const auto farthest = std::ranges::max_element(distance);
+  if (*farthest <= kMaxHops) return;
+  const Switch& node = fabric.switches()[static_cast<std::size_t>(farthest - distance.begin())];
+  fail(node.line, "no path of at most {} cables leads from switch {} to switch {}", kMaxHops,
+       describe(fabric.switches().front()), describe(node));
 }
 
 // Hosts alone do not make a leaf: a spine may carry a storage server, and a leaf's rack may be off.

@@ -6,12 +6,13 @@
 
 namespace sm_ll::routing {
 
-constexpr std::size_t kMaxShifts = 2'000;
+// Enough for every shift among 2,000 hosts.
+constexpr std::size_t kMaxFlows = 4'000'000;
 
 ShiftCongestion measure_shifts(const Fabric& fabric, const Tables& tables,
                                std::span<const Host* const> order) {
   if (order.size() < 2) return {};
-  ShiftCongestion result{.shifts = std::min(order.size() - 1, kMaxShifts)};
+  ShiftCongestion result{.shifts = std::min(order.size() - 1, kMaxFlows / order.size())};
   Loads loads;
   for (std::size_t sample = 0; sample < result.shifts; ++sample) {
     const std::size_t shift = 1 + sample * (order.size() - 1) / result.shifts;

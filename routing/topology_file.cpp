@@ -53,6 +53,9 @@ class Parser {
   Inventory run() {
     while (auto line = lines_.next()) parse_line(*line);
     if (records_.empty()) fail(kNoLine, "no nodes found; expected the output of ibnetdiscover");
+    if (records_.size() == 1 && records_.front().ports.empty()) {
+      fail(lines_.number(), "the only node has no cables; is the file cut off?");
+    }
     Inventory inventory;
     for (const Record& record : records_) add(record, inventory);
     return inventory;

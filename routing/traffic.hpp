@@ -47,7 +47,7 @@ class Tracer {
  public:
   explicit Tracer(const Fabric& fabric) : fabric_(fabric), waiting_(fabric.switch_count()) {}
 
-  // Calls cross(link, paths). Returns the flows that met an empty entry, nearest to their sources first.
+  // Calls cross(link, paths). Returns the flows that met an empty entry.
   // The column must hold no loop.
   template <class Cross>
   const std::vector<Flow>& trace(ConstColumn column, SwitchId target, std::span<const Flow> flows,

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PATIENCE_SECONDS = 300
+SWEEP_DONE = "SUBNET UP (sweep disabled)"  # The last line that a sweep logs.
 ALL_LINKS = ("--busiest", "1000000")
 Tables = dict[tuple[int, int], int]  # (switch GUID, LID) -> port
 
@@ -177,7 +178,7 @@ class Fabric:
                    "-R", engine, *options]
         with running(command, self.folder / "console.log", self.env) as process:
             manager = OpenSm(process, log)
-            manager.wait_for("SUBNET UP", 1)
+            manager.wait_for(SWEEP_DONE, 1)
             yield manager
 
 
@@ -190,9 +191,9 @@ class OpenSm:
         wait_until(lambda: self.log.read_text().count(message) >= times, self.process, self.log)
 
     def sweep(self) -> None:
-        before = self.log.read_text().count("SUBNET UP")
+        before = self.log.read_text().count(SWEEP_DONE)
         self.process.send_signal(signal.SIGHUP)
-        self.wait_for("SUBNET UP", before + 1)
+        self.wait_for(SWEEP_DONE, before + 1)
 
     def reroute(self) -> None:
         before = self.log.read_text().count("REROUTE COMPLETE")

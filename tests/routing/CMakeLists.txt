@@ -1,0 +1,27 @@
+add_executable(routing_test files_test.cpp router_test.cpp trees.cpp)
+target_link_libraries(routing_test PRIVATE sm_ll_routing GTest::gtest_main)
+target_compile_definitions(routing_test PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+target_compile_options(routing_test PRIVATE -O0)
+add_test(NAME routing.library COMMAND routing_test)
+
+find_package(Python3 REQUIRED)
+function(add_routing_script name)
+  add_test(NAME routing.${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
+  set_tests_properties(routing.${name} PROPERTIES TIMEOUT 600
+    ENVIRONMENT "SM_LL_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/bench/routing")
+endfunction()
+set_tests_properties(routing.library PROPERTIES TIMEOUT 600)
+add_routing_script(command)
+if(TARGET sm_ll_route)
+  add_routing_script(opensm)
+endif()
+
+# Coverage-guided fuzzing needs Clang; docs/routing.md has the command.
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(routing_fuzzer fuzzer.cpp)
+  target_link_libraries(routing_fuzzer PRIVATE sm_ll_routing)
+  target_link_options(routing_fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(routing_fuzzer OBJECT EXCLUDE_FROM_ALL fuzzer.cpp)
+endif()
+target_compile_definitions(routing_fuzzer PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
