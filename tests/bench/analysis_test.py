@@ -105,8 +105,8 @@ class Proof(unittest.TestCase):
         for lane, right, wrong in ((True, full, plain), (False, plain, full)):
             contender = Contender("ours", "", [], lane=lane)
             self.assertIsNone(contender.objection(right))
-            half = {**plain, "lane_messages": 4}
-            for counters in [wrong, half, {}, dict.fromkeys(right, 0.0)]:
+            refused: list[dict[str, float]] = [wrong, {**plain, "lane_messages": 4}, {}, {"btl_messages": 0}]
+            for counters in refused:
                 self.assertIsNotNone(contender.objection(counters))
 
 
@@ -119,6 +119,14 @@ class Parsing(unittest.TestCase):
     def test_netpipe(self) -> None:
         figures = list(outside.read_netpipe(" 131072 1000.0 0.001\n 196608 1000.0 0.0015\n"))
         self.assertEqual(figures, [("pingpong", 131072, Sample("us", 1000))])
+
+    def test_imb(self) -> None:
+        text = (
+            "# Benchmarking PingPong\n #bytes #repetitions t[usec] Mbytes/sec\n 8 1000 0.25 32.0\n\n"
+            "# Benchmarking Barrier\n #repetitions t_min[usec] t_max[usec] t_avg[usec]\n 1000 0.4 0.6 0.5\n"
+        )
+        figures = [("PingPong", 8, Sample("us", 0.25)), ("Barrier", 0, Sample("us", 0.6))]
+        self.assertEqual(list(outside.read_imb(text)), figures)
 
     def test_hpcc_must_verify(self) -> None:
         self.assertRaises(JobError, list, outside.read_hpcc("Success=0\nHPL_Tflops=1\n"))
