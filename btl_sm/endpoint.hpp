@@ -7,6 +7,7 @@ namespace sm_ll::btl {
 
 struct Endpoint {
   Peer* peer;
+  const opal_proc_t* process;
   mca::SendGate::PeerState gate{};
 };
 

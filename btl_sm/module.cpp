@@ -50,7 +50,7 @@ int add_procs(Module*, size_t count, opal_proc_t** processes, Handle** handles, 
       Peer* peer = state->runtime.reach(*processes[index]);
       if (peer == nullptr) continue;
       const std::lock_guard guard(node.lock());
-      if (peer->endpoint == nullptr) peer->endpoint = &state->endpoints.emplace_back(Endpoint{peer});
+      if (peer->endpoint == nullptr) peer->endpoint = &state->endpoints.emplace_back(Endpoint{peer, processes[index]});
       handles[index] = handle_of(*peer);
       if (reachable != nullptr) opal_bitmap_set_bit(reachable, static_cast<int>(index));
     }
@@ -170,6 +170,7 @@ int atomic_fop(Module*, Handle* at, void* local, uint64_t remote, Registration*,
 int atomic_cswap(Module*, Handle* at, void* local, uint64_t remote, Registration*, Registration*,
                  uint64_t compare, uint64_t value, int flags, int, RdmaCallback callback, void* context,
                  void* data) {
+  if (!mca::can_trust_compare_and_swap(*endpoint_of(at).process)) return OPAL_ERR_NOT_SUPPORTED;
   return start_atomic({remote, value, compare, AtomicKind::compare_and_swap, is_32_bit(flags)},
                       {&module, at, local, callback, context, data});
 }
@@ -182,7 +183,7 @@ void describe_module(mca_btl_base_component_t& component) {
   module.btl_exclusivity = MCA_BTL_EXCLUSIVITY_HIGH + 1;
   module.btl_latency = 1;
   module.btl_bandwidth = 100'000;
-  module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS;
+  module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS | mca::kFlagsOfCoherentMemory;
   module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
                             MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
                             MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_CSWAP |

@@ -31,6 +31,15 @@ inline size_t pack(opal_convertor_t& convertor, std::span<std::byte> to) {
   return packed;
 }
 
+// For the btl_flags of a BTL whose atomics mix with the CPU's. Open MPI 4.1 looks there for this atomic flag.
+inline constexpr uint32_t kFlagsOfCoherentMemory = MCA_BTL_ATOMIC_SUPPORTS_GLOB;
+
+// On a window from MPI_Win_allocate, Open MPI 4.1 gives a local peer's endpoint with an address of our own
+// process. Refused, it takes the window's lock instead; with the flags above that needs no BTL.
+inline bool can_trust_compare_and_swap(const opal_proc_t& target) {
+  return OPAL_MAJOR_VERSION >= 5 || !OPAL_PROC_ON_LOCAL_NODE(target.proc_flags);
+}
+
 // The arguments of a BTL's get that say who asked for it.
 struct GetCall {
   const mca_btl_base_module_t* module;
