@@ -36,7 +36,7 @@ def plot_ratios(folder: Path, cells: Sequence[Cell], subject: str) -> None:
                 axes.scatter([x for x, _ in points], [y for _, y in points], label=str(state))
             axes.axvline(1, color="black", linewidth=1)
             axes.set_xscale("log", base=2)
-            axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+            axes.xaxis.set_major_formatter(FormatStrFormatter("%.3g"))
             axes.set_xlabel(f"{subject}: times better than {title}")
             axes.grid(alpha=0.3)
         panels[0].set_yticks(range(len(order)), order, fontsize=8)

@@ -156,6 +156,9 @@ def judge(target: Target, cells: Sequence[Cell], losses: Mapping[tuple[str, Step
     result = target.combine([score for score, _ in scores]) if scores else math.nan
     if target.kind != "mean" and len({cell.step for _, cell in scores}) > 1:
         details.append("at " + next(label(cell.step) for score, cell in scores if score == result))
+    ran = {name for _, cell in scores for name in cell.medians}
+    if scores and (absent := [name for name in RIVALS.get(target.rival, ()) if name not in ran]):
+        details.append("without " + ", ".join(absent))
     if lost:
         details.append(f"no result for {label(lost[0])}")
 
