@@ -11,7 +11,7 @@ std::vector<Guid> read_guids(std::istream& stream) {
   std::vector<Guid> guids;
   Lines lines(stream, kMaxGuidFileMib);
   while (auto line = lines.next()) {
-    const std::string_view word = line->rest().substr(0, line->rest().find_first_of(" \t\r#"));
+    const std::string_view word = line->rest().substr(0, line->rest().find_first_of(" \t\r#\xC2"));
     // OpenSM reads plain digits as a decimal number. Sixteen of them are a GUID that lost its 0x.
     const bool decimal =
         word.size() != kGuidDigits && word.find_first_not_of("0123456789") == std::string_view::npos;

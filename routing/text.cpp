@@ -1,32 +1,37 @@
 #include "routing/text.hpp"
 
-#include <strings.h>
-
+#include <algorithm>
 #include <charconv>
 
 namespace sm_ll::routing {
 
+constexpr auto lower_case = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+
 std::string_view Scanner::rest() {
-  while (!rest_.empty() && (rest_.front() == ' ' || rest_.front() == '\t' || rest_.front() == '\r')) {
-    rest_.remove_prefix(1);
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";  // In text that was pasted from a web page.
+  while (!rest_.empty()) {
+    if (rest_.front() == ' ' || rest_.front() == '\t' || rest_.front() == '\r') {
+      rest_.remove_prefix(1);
+    } else if (rest_.starts_with(kNoBreakSpace)) {
+      rest_.remove_prefix(kNoBreakSpace.size());
+    } else {
+      break;
+    }
   }
   return rest_;
 }
 
 bool Scanner::take(std::string_view literal) {
-  if (rest().size() < literal.size() || strncasecmp(rest_.data(), literal.data(), literal.size()) != 0)
+  if (!std::ranges::equal(rest().substr(0, literal.size()), literal, {}, lower_case, lower_case))
     return false;
   rest_.remove_prefix(literal.size());
   return true;
 }
 
 bool Scanner::skip_past(std::string_view literal) {
-  for (Scanner ahead = *this; !ahead.rest().empty(); ahead.rest_.remove_prefix(1)) {
-    if (!ahead.take(literal)) continue;
-    *this = ahead;
-    return true;
-  }
-  return false;
+  const auto found = std::ranges::search(rest_, literal, {}, lower_case, lower_case);
+  if (!found.empty()) rest_ = {found.end(), rest_.end()};
+  return !found.empty();
 }
 
 std::optional<std::uint64_t> Scanner::number(int base) {
@@ -64,6 +69,9 @@ std::optional<Scanner> Lines::next() {
     ++number_;
     line_ = {buffer_.data(), stream_.good() ? length - 1 : length};
     if (line_.find('\0') != std::string_view::npos) fail(number_, "this is not ASCII or UTF-8 text");
+    if (line_.find_first_not_of(" \t\r", line_.find('\r')) != std::string_view::npos) {
+      fail(number_, "a carriage return without a line feed; save the file with LF or CRLF line ends");
+    }
     if (stream_.fail()) fail(number_, "the line is longer than the limit of {} bytes", kMaxLength);
     bytes_ += length;
     if (bytes_ > max_mib_ << 20U) fail(number_, "the file is larger than the limit of {} MiB", max_mib_);

@@ -20,6 +20,7 @@ from simulator import ALL_LINKS, Fabric, OpenSm, Tree, changes, fat_tree, shares
 OURS = "sm_ll"
 RIVALS = ("minhop", "updn", "ftree")
 ENGINES = (*RIVALS, OURS)
+CLEARLY_LOWER = 0.8
 Verdicts = Iterator[tuple[str, bool]]
 
 
@@ -49,8 +50,9 @@ def label(engine: str, manager: OpenSm) -> str:
 
 def speed(build: Path, pods: int) -> Verdicts:
     tree = fat_tree(pods)
-    heading(f"{len(tree.hosts):,} hosts", "Computing, s", "Routing phase with sending, s", "Peak memory, MiB")
-    computing, phase = {}, {}
+    heading(f"{len(tree.hosts):,} hosts", "Computed, s", "Handed to the sender, s", "Acknowledged, s",
+            "Peak memory, MiB")
+    computed, handed, acknowledged = {}, {}, {}
     for engine in reversed(ENGINES):
         with simulate(tree, build) as fabric, managed(fabric, engine) as manager:
             if engine == OURS:
@@ -59,16 +61,19 @@ def speed(build: Path, pods: int) -> Verdicts:
                 queueing = manager.seconds_between("sm_ll: routed", "tables configured")
                 timer = [build / "bench/routing/time_routing", fabric.save("ibnetdiscover")]
                 library = json.loads(subprocess.run(timer, capture_output=True, check=True).stdout)
-                row("sm_ll library", f"{library['seconds']:.3f}", "", f"{library['peak_mib']:.0f}")
-            computing[engine] = manager.seconds_between("building routing with", "tables configured") - queueing
-            phase[engine] = manager.seconds_between("STARTING SWITCH TABLE CONFIG", "CONFIGURED FOR UNICAST")
-            row(f"OpenSM, {label(engine, manager)}", f"{computing[engine]:.2f}", f"{phase[engine]:.2f}",
-                f"{manager.peak_mib():.0f}")
-    alone = min(computing[rival] for rival in RIVALS) / library["seconds"]
-    inside = min(phase[rival] for rival in RIVALS) / phase[OURS]
+                row("sm_ll library", f"{library['seconds']:.3f}", "", "", f"{library['peak_mib']:.0f}")
+            start = "STARTING SWITCH TABLE CONFIG"
+            computed[engine] = manager.seconds_between("building routing", "tables configured") - queueing
+            handed[engine] = manager.seconds_between(start, "tables configured")
+            acknowledged[engine] = manager.seconds_between(start, "CONFIGURED FOR UNICAST")
+            times = [f"{stage[engine]:.2f}" for stage in (computed, handed, acknowledged)]
+            row(f"OpenSM, {label(engine, manager)}", *times, f"{manager.peak_mib():.0f}")
+    alone = min(computed[rival] for rival in RIVALS) / library["seconds"]
     yield f"the library is {alone:.0f}x as fast as the fastest engine (target 40x)", alone >= 40
     yield f"the library peaks at {library['peak_mib']:.0f} MiB (target 64)", library["peak_mib"] <= 64
-    yield f"OpenSM's routing phase is {inside:.1f}x as fast (target 2x)", inside >= 2
+    for title, stage in (("handed to the sender", handed), ("acknowledged", acknowledged)):
+        gain = min(stage[rival] for rival in RIVALS) / stage[OURS]
+        yield f"inside OpenSM the tables are {title} {gain:.1f}x as fast (target 2x)", gain >= 2
 
 
 class Quality(NamedTuple):
@@ -122,13 +127,15 @@ def quality(build: Path, pods: int, seed: int) -> Verdicts:
         if damage == 0:
             yield f"{case}: no shift shares a link", ours.shift_worst == 1
         else:
-            yield f"{case}: shift congestion at {shift:.2f} of the best rival's (target 0.8)", shift <= 0.8
+            # A leaf that lacks an uplink must put two flows on another, in nearly every shift.
+            floor = " and at the floor of 2 flows" if ours.shift_mean <= 2 else ""
+            yield f"{case}: shifts at {shift:.2f} of the best rival's{floor}", shift <= CLEARLY_LOWER
 
 
 def restoring(build: Path, pods: int, seed: int) -> Verdicts:
     tree = fat_tree(pods)
-    heading(f"{len(tree.hosts):,} hosts, six cables restored", "Engine", "Entries changed", "Least share carried",
-            "Changed by the next sweep")
+    heading(f"{len(tree.hosts):,} hosts, six cables restored", "Engine", "Entries changed",
+            "Least share carried", "Changed by the next sweep")
     for level, title in (("L", "leaf to spine"), ("S", "spine to core")):
         candidates = [cable for cable in tree.cables if cable.lower.startswith(level)]
         if not candidates:
@@ -147,7 +154,8 @@ def restoring(build: Path, pods: int, seed: int) -> Verdicts:
                     share[engine] = min(shares(tree, fabric.audit(*ALL_LINKS), cables))
                     manager.sweep()
                     again[engine] = changes(after, fabric.tables())
-                    row(title, label(engine, manager), f"{changed[engine]:,}", f"{share[engine]:.2f}", again[engine])
+                    row(title, label(engine, manager), f"{changed[engine]:,}", f"{share[engine]:.2f}",
+                        again[engine])
         best = min(changed[rival] for rival in RIVALS)
         yield f"{title}: {changed[OURS]} entries change, the best rival changes {best}", changed[OURS] <= best
         yield f"{title}: restored cables carry {share[OURS]:.2f} of an even share", share[OURS] >= 0.99
@@ -159,8 +167,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
-    parser.add_argument("--speed-pods", type=int, default=36, help="324 hosts each; 1 is a two-level tree of 648")
-    parser.add_argument("--pods", type=int, nargs="+", default=[1, 4], help="the same, for the other parts")
+    parser.add_argument("--speed-pods", type=int, default=36, help="324 hosts each; 1 means two levels")
+    parser.add_argument("--pods", type=int, nargs="+", default=[1, 4], help="likewise, for the other parts")
     parser.add_argument("--seed", type=int, default=1, help="chooses the missing cables")
     args = parser.parse_args()
 

@@ -10,6 +10,7 @@ import random
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -22,6 +23,9 @@ PATIENCE_SECONDS = 300
 SWEEP_DONE = "SUBNET UP (sweep disabled)"  # The last line that a sweep logs.
 ALL_LINKS = ("--busiest", "1000000")
 Tables = dict[tuple[int, int], int]  # (switch GUID, LID) -> port
+
+# Unwind when terminated, so that no simulator is left running.
+signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
 
 
 class Cable(NamedTuple):
@@ -119,7 +123,7 @@ class Fabric:
     def __init__(self, tree: Tree, build: Path, folder: Path, env: dict[str, str],
                  ibsim: subprocess.Popen[str]) -> None:
         self.build, self.folder, self.ibsim = build, folder, ibsim
-        shims = glob.glob("/usr/lib*/**/umad2sim/libumad2sim.so") + glob.glob("/usr/lib*/umad2sim/*.so")
+        shims = glob.glob("/usr/lib/*/umad2sim/*.so") + glob.glob("/usr/lib*/umad2sim/*.so")
         if not shims:
             raise RuntimeError("libumad2sim.so not found (Debian: libumad2sim0)")
         self.env = env | {"LD_PRELOAD": shims[0], "LD_LIBRARY_PATH": str(build / "lib"),
@@ -213,7 +217,8 @@ class OpenSm:
         return (time_of(second) - time_of(first)) % 86400
 
     def peak_mib(self) -> float:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]) / 1024
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
 
 
 @contextlib.contextmanager
@@ -256,7 +261,7 @@ def shares(tree: Tree, report: dict[str, Any], cables: Sequence[Cable]) -> list[
     result = []
     for cable in cables:
         siblings = [c for c in tree.cables if c.lower == cable.lower]
-        for end in (slice(0, 2), slice(2, 4)):
-            mean = sum(loads.get(c[end], 0) for c in siblings) / len(siblings)
-            result.append(loads.get(cable[end], 0) / mean)
+        for load in ({c: loads.get((c.lower, c.lower_port), 0) for c in siblings},
+                     {c: loads.get((c.upper, c.upper_port), 0) for c in siblings}):
+            result.append(load[cable] * len(load) / sum(load.values()))
     return result

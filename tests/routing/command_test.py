@@ -35,15 +35,16 @@ class Command(unittest.TestCase):
         self.assertEqual(self.tables.read_text(), self.text)
 
     def test_bad_input_names_its_cause_and_leaves_the_old_tables(self) -> None:
-        for args, stdin, cause in [
-                (["-"], TOPOLOGY.read_text()[:2000], "-: line "),
-                ([self.folder / "absent"], "", "absent: No such file"),
-                ([self.folder], "", "Is a directory"),
-                ([TOPOLOGY, "-a", "-"], "0x5\n", "none of the 1 root GUIDs"),
-                ([TOPOLOGY, "-u", SAMPLES / "roots.txt"], "", "none of the 2 compute-node GUIDs"),
-                ([TOPOLOGY, "--audit", ""], "", "the file name is empty"),
-                ([TOPOLOGY, "--audit", self.tables], "", "would replace"),
-                ([TOPOLOGY, "--json"], "", "requires --audit")]:
+        cases: list[tuple[list[object], str, str]] = [
+            (["-"], TOPOLOGY.read_text()[:2000], "-: line "),
+            ([self.folder / "absent"], "", "absent: No such file"),
+            ([self.folder], "", "Is a directory"),
+            ([TOPOLOGY, "-a", "-"], "0x5\n", "none of the 1 root GUIDs"),
+            ([TOPOLOGY, "-u", SAMPLES / "roots.txt"], "", "none of the 2 compute-node GUIDs"),
+            ([TOPOLOGY, "--audit", ""], "", "the file name is empty"),
+            ([TOPOLOGY, "--audit", self.tables], "", "would replace"),
+            ([TOPOLOGY, "--json"], "", "requires --audit")]
+        for args, stdin, cause in cases:
             with self.subTest(cause):
                 result = run(*args, "-o", self.tables, stdin=stdin)
                 self.assertEqual((result.returncode, result.stdout), (2, ""))

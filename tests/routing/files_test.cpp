@@ -57,6 +57,7 @@ std::vector<std::string> resaved(const std::string& text) {
   return {replaced(text, "\n", "\r\n"),
           "\xEF\xBB\xBF" + text,
           upper_case(text),
+          replaced(text, " ", "\xC2\xA0"),
           replaced(text, "\n", " \n\n# note\n  "),
           text.substr(0, text.find_last_not_of('\n') + 1),
           "ibwarn: [12] mad_rpc: timeout\n" + text};
@@ -166,6 +167,7 @@ TEST(GuidFile, TakesGuidsAsPeopleWriteThem) {
     EXPECT_EQ(guids(file), (std::vector<Guid>{0x2c9ab, 0x2c9ab, 0x2c9ab, 0x200001}));
   }
   expect_refusal(guids, "0x1\nspine1\n", "line 2: expected a GUID");
+  expect_refusal(guids, "0x1\r0x2\r", "line 1: a carriage return without a line feed");
   expect_refusal(guids, "0x1,0x2\n", "line 1: expected a GUID");
 }
 

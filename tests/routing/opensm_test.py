@@ -94,7 +94,8 @@ class OpenSm(unittest.TestCase):
             fabric.roots.write_text("0x1234\n")
             with fabric.opensm("sm_ll", "-a", str(fabric.roots)) as manager:
                 self.assertEqual(manager.engine_used(), "minhop")
-                self.assertIn(f"sm_ll: declined: {fabric.roots}: none of the 1 root GUIDs", manager.log.read_text())
+                self.assertIn(f"sm_ll: declined: {fabric.roots}: none of the 1 root GUIDs",
+                              manager.log.read_text())
                 self.assertTrue(fabric.audit()["passed"])
 
 
