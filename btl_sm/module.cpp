@@ -50,7 +50,8 @@ int add_procs(Module*, size_t count, opal_proc_t** processes, Handle** handles, 
       Peer* peer = state->runtime.reach(*processes[index]);
       if (peer == nullptr) continue;
       const std::lock_guard guard(node.lock());
-      if (peer->endpoint == nullptr) peer->endpoint = &state->endpoints.emplace_back(Endpoint{peer, processes[index]});
+      if (peer->endpoint == nullptr)
+        peer->endpoint = &state->endpoints.emplace_back(Endpoint{peer, processes[index]});
       handles[index] = handle_of(*peer);
       if (reachable != nullptr) opal_bitmap_set_bit(reachable, static_cast<int>(index));
     }
@@ -183,7 +184,8 @@ void describe_module(mca_btl_base_component_t& component) {
   module.btl_exclusivity = MCA_BTL_EXCLUSIVITY_HIGH + 1;
   module.btl_latency = 1;
   module.btl_bandwidth = 100'000;
-  module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS | mca::kFlagsOfCoherentMemory;
+  module.btl_flags =
+      MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS | mca::kFlagsOfCoherentMemory;
   module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
                             MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
                             MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_CSWAP |

@@ -1,0 +1,7 @@
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  message(STATUS "Google Benchmark not found: queues_bench will not be built")
+  return()
+endif()
+add_executable(queues_bench queues_bench.cpp ${PROJECT_SOURCE_DIR}/allocator/layout.cpp)
+target_link_libraries(queues_bench PRIVATE benchmark::benchmark_main)

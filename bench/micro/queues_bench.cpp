@@ -1,0 +1,138 @@
+// Times the shipped queues and the pool, beside a FIFO per peer and a locked list.
+#include <benchmark/benchmark.h>
+
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "allocator/pool.hpp"
+#include "queues/fast_box.hpp"
+
+namespace sm_ll {
+namespace {
+
+// Each inbox has push(sender), which a sender calls only after its last message was taken, and pop().
+class LinkedInbox {
+ public:
+  explicit LinkedInbox(size_t senders) : fragments_(senders + 1) {}
+  void push(size_t sender) { ends_.push(Offset{sender + 1}, link_at()); }
+  bool pop() { return consumer_.pop(link_at()) != Offset::none; }
+  static size_t shared_bytes(size_t) { return sizeof(QueueEnds<>); }
+
+ private:
+  struct LinkAt {
+    Fragment* fragments;
+    QueueLink<>& operator()(Offset offset) const { return fragments[static_cast<size_t>(offset)].next; }
+  };
+  LinkAt link_at() { return {fragments_.data()}; }
+
+  alignas(kLinePair) QueueEnds<> ends_{};
+  alignas(kLinePair) std::vector<Fragment> fragments_;
+  alignas(kLinePair) QueueConsumer<> consumer_{ends_};
+};
+
+// A fast box for every peer: quick for two ranks, but its memory and its polling grow with the node.
+class FifoPerPeer {
+ public:
+  explicit FifoPerPeer(size_t senders) : fifos_(senders) {
+    for (Fifo& fifo : fifos_) {
+      const BoxView<> view{&fifo.credit, fifo.cells.data(), nullptr, kCells, 0};
+      fifo.writer = BoxWriter<>(view);
+      fifo.reader = BoxReader<>(view);
+    }
+  }
+  void push(size_t sender) {
+    if (fifos_[sender].writer.reserve(0, 0)) fifos_[sender].writer.publish({});
+  }
+  bool pop() {
+    for (Fifo& fifo : fifos_) {
+      if (const auto stamp = fifo.reader.peek()) {
+        fifo.reader.pop(*stamp);
+        return true;
+      }
+    }
+    return false;
+  }
+  static size_t shared_bytes(size_t senders) { return senders * (kCells * kCacheLine + kLinePair); }
+
+ private:
+  static constexpr uint32_t kCells = 64;
+  struct Fifo {
+    std::array<BoxCell<>, kCells> cells{};
+    alignas(kLinePair) std::atomic<uint64_t> credit = 0;
+    alignas(kLinePair) BoxWriter<> writer;
+    alignas(kLinePair) BoxReader<> reader;
+  };
+  std::vector<Fifo> fifos_;
+};
+
+class LockedList {
+ public:
+  explicit LockedList(size_t) {}
+  void push(size_t sender) {
+    const std::lock_guard guard(mutex_);
+    senders_.push_back(sender);
+  }
+  bool pop() {
+    const std::lock_guard guard(mutex_);
+    if (senders_.empty()) return false;
+    senders_.pop_front();
+    return true;
+  }
+  static size_t shared_bytes(size_t) { return sizeof(LockedList); }
+
+ private:
+  alignas(kLinePair) std::mutex mutex_;
+  std::deque<size_t> senders_;
+};
+
+// Two busy ranks on a node of the given size. One iteration is a round trip.
+template <class Inbox>
+void round_trip(benchmark::State& state) {
+  const auto ranks = static_cast<size_t>(state.range(0));
+  Inbox here(ranks);
+  Inbox there(ranks);
+  const std::jthread echo([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (there.pop()) here.push(ranks - 1);
+    }
+  });
+  for ([[maybe_unused]] auto turn : state) {
+    there.push(ranks - 1);
+    while (!here.pop()) {
+    }
+  }
+  state.counters["bytes_per_rank"] = static_cast<double>(Inbox::shared_bytes(ranks));
+}
+
+template <class Inbox>
+void empty_poll(benchmark::State& state) {
+  Inbox inbox(static_cast<size_t>(state.range(0)));
+  for ([[maybe_unused]] auto turn : state) benchmark::DoNotOptimize(inbox.pop());
+}
+
+void pool_take_and_give_back(benchmark::State& state) {
+  const Layout layout({256, 256, 8, 1, default_bytes_per_rank(256)});
+  std::vector<Fragment> memory(layout.share_bytes / sizeof(Fragment));
+  Pool pool(reinterpret_cast<std::byte*>(memory.data()), layout);
+  for ([[maybe_unused]] auto turn : state) {
+    Fragment* fragment = pool.take(static_cast<size_t>(state.range(0)), 1, false);
+    benchmark::DoNotOptimize(fragment);
+    pool.give_back(*fragment);
+  }
+}
+
+void node_sizes(benchmark::internal::Benchmark* benchmark) {
+  benchmark->ArgName("ranks")->Arg(2)->Arg(16)->Arg(256);
+}
+
+BENCHMARK(round_trip<LinkedInbox>)->Apply(node_sizes);
+BENCHMARK(round_trip<FifoPerPeer>)->Apply(node_sizes);
+BENCHMARK(round_trip<LockedList>)->Apply(node_sizes);
+BENCHMARK(empty_poll<LinkedInbox>)->Apply(node_sizes);
+BENCHMARK(empty_poll<FifoPerPeer>)->Apply(node_sizes);
+BENCHMARK(empty_poll<LockedList>)->Apply(node_sizes);
+BENCHMARK(pool_take_and_give_back)->ArgName("bytes")->Arg(8)->Arg(4096);
+
+}  // namespace
+}  // namespace sm_ll

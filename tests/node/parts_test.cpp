@@ -1,0 +1,198 @@
+// The parts that need no second rank.
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "channel/strided_packer.hpp"
+#include "coll_sm/tree.hpp"
+#include "pml_sm/match_queue.hpp"
+#include "tests/node/ranks.hpp"
+
+namespace sm_ll::test {
+namespace {
+
+TEST(Layout, StaysInTheBudgetAndKeepsTheEagerLimit) {
+  for (const uint32_t ranks : {1U, 2U, 3U, 15U, 16U, 17U, 63U, 64U, 65U, 129U, 256U, 1000U, kMostMembers}) {
+    for (const size_t budget :
+         {kLeastBytesPerRank, size_t{100'001}, default_bytes_per_rank(ranks), kMostBytesPerRank}) {
+      for (const uint32_t boxes : {0U, 1U, 8U, kMostBoxes}) {
+        SCOPED_TRACE(testing::Message() << ranks << " ranks, " << budget << " bytes, " << boxes << " boxes");
+        const Layout layout({ranks, ranks, boxes, 1, budget});
+        EXPECT_LE(layout.total_bytes(), ranks * budget);
+        size_t pool_end = layout.pool_at(0);
+        for (const SizeClass& size_class : layout.classes) {
+          EXPECT_GE(size_class.count, 1);
+          pool_end += size_class.count * (sizeof(Fragment) + size_class.body_bytes);
+        }
+        EXPECT_LE(pool_end, layout.share_at(1));
+        EXPECT_GE(layout.largest_body(), 4096);
+        EXPECT_TRUE(layout.board_bytes == 0 || layout.board_spill_bytes >= 4096);
+        // A segment to another job must take any message that the BTL was told it may send.
+        const Layout guest({.members = 2, .senders = 1, .bytes_per_sender = layout.share_bytes});
+        EXPECT_GE(guest.largest_body(), layout.largest_body());
+      }
+    }
+  }
+}
+
+TEST(Layout, DefaultsToTheStatedBudget) {
+  EXPECT_EQ(default_bytes_per_rank(2), 2 << 20);
+  EXPECT_EQ(default_bytes_per_rank(16), 256 << 10);
+  EXPECT_EQ(default_bytes_per_rank(256), 256 << 10);
+  EXPECT_THROW(Layout({kMostMembers + 1, kMostMembers + 1, 0, 0, kLeastBytesPerRank}), std::runtime_error);
+}
+
+TEST(Segment, NamesTheBytesThatItCannotGet) {
+  try {
+    Segment::create(size_t{1} << 62);
+    FAIL();
+  } catch (const std::runtime_error& error) {
+    EXPECT_NE(std::string(error.what()).find("4611686018427387904 bytes"), std::string::npos) << error.what();
+  }
+}
+
+TEST(Copy, IsExactAtEverySizeAndAlignment) {
+  const auto data = pattern(1, 400);
+  for (const auto copy : {copy_streaming, +[](std::byte*to, const std::byte*from, size_t bytes) {
+                            copy_bytes(to, from, bytes);
+                          }}) {
+    for (size_t bytes = 0; bytes < 300; ++bytes) {
+      for (size_t shift = 0; shift < 64; shift += 7) {
+        std::vector<std::byte> target(400);
+        std::vector<std::byte> expected(400);
+        copy(target.data() + shift, data.data() + 3, bytes);
+        std::copy_n(data.data() + 3, bytes, expected.data() + shift);
+        ASSERT_EQ(target, expected);
+      }
+    }
+  }
+}
+
+TEST(StridedPacker, AgreesWithAPlainLoopHoweverItIsCut) {
+  std::mt19937 random(1);
+  for (const size_t width : {1U, 4U, 8U, 12U, 16U, 64U, 100U}) {
+    for (const ptrdiff_t direction : {1, -1}) {
+      std::vector<std::byte> memory = pattern(width, 20'000);
+      std::vector<std::byte> restored(memory.size());
+      const ptrdiff_t stride = direction * static_cast<ptrdiff_t>(width + 5);
+      std::vector<size_t> places;
+      for (ptrdiff_t block = 0; block < 35; ++block) {
+        for (size_t byte = 0; byte < width; ++byte)
+          places.push_back(static_cast<size_t>(5000 + block / 7 * 1000 + block % 7 * stride) + byte);
+      }
+
+      StridedPacker packer({memory.data() + 5000, width, 7, stride, 1000});
+      StridedPacker unpacker({restored.data() + 5000, width, 7, stride, 1000});
+      std::vector<std::byte> packed(places.size());
+      for (size_t at = 0, bytes = 0; at < packed.size(); at += bytes) {
+        bytes = std::min<size_t>(random() % (9 * width), packed.size() - at);
+        packer.pack(packed.data() + at, bytes);
+        unpacker.unpack(packed.data() + at, bytes);
+      }
+      std::vector<std::byte> expected(memory.size());
+      for (size_t index = 0; index < places.size(); ++index) {
+        ASSERT_EQ(packed[index], memory[places[index]]);
+        expected[places[index]] = memory[places[index]];
+      }
+      EXPECT_EQ(restored, expected);
+    }
+  }
+}
+
+TEST(Tuner, FollowsTheFastestMethodAsItChanges) {
+  Tuner tuner(true);
+  for (const Method fastest : {Method::single_copy, Method::pipeline, Method::streaming_pipeline}) {
+    int chosen = 0;
+    for (int transfer = 0; transfer < 3000; ++transfer) {
+      const Method method = tuner.choose(1 << 20, true);
+      tuner.record(1 << 20, method, method == fastest ? 50us : 100us);
+      chosen += method == fastest ? 1 : 0;
+    }
+    EXPECT_GT(chosen, 2900);
+  }
+  for (int transfer = 0; transfer < 100; ++transfer) {
+    const Method method = tuner.choose(1 << 16, false);
+    ASSERT_NE(method, Method::single_copy);
+    tuner.record(1 << 16, method, 10us);
+  }
+}
+
+template <bool kHoldsReceives>
+void match_like_a_plain_search() {
+  std::mt19937 random(1);
+  const auto draw = [&](bool is_receive) {
+    const auto field = [&] {
+      return is_receive && random() % 8 == 0 ? lane::kAny : static_cast<int32_t>(random() % 12);
+    };
+    return lane::Pattern{field(), field()};
+  };
+  lane::MatchQueue<lane::Matchable, kHoldsReceives> queue;
+  std::list<lane::Matchable> model;
+  for (int turn = 0; turn < 30'000; ++turn) {
+    if (random() % 100 < (turn % 2000 < 1000 ? 70U : 20U)) {
+      model.emplace_back().pattern = draw(kHoldsReceives);
+      queue.push(model.back());
+      continue;
+    }
+    const lane::Pattern wanted = draw(!kHoldsReceives);
+    const auto oldest = std::ranges::find_if(model, [&](const lane::Matchable& entry) {
+      return kHoldsReceives ? entry.pattern.accepts(wanted) : wanted.accepts(entry.pattern);
+    });
+    ASSERT_EQ(queue.find(wanted), oldest == model.end() ? nullptr : &*oldest);
+    if (oldest == model.end()) continue;
+    queue.remove(*oldest);
+    model.erase(oldest);
+  }
+}
+
+TEST(MatchQueue, FindsTheOldestReceive) { match_like_a_plain_search<true>(); }
+TEST(MatchQueue, FindsTheOldestMessage) { match_like_a_plain_search<false>(); }
+
+std::vector<coll::Tree> trees_for(const std::vector<coll::Seat>& seats) {
+  std::vector<coll::Tree> trees;
+  trees.reserve(seats.size());
+  for (int rank = 0; rank < std::ssize(seats); ++rank) trees.emplace_back(seats, rank);
+  return trees;
+}
+
+TEST(Tree, ReachesEveryRankOnceFromAnyRoot) {
+  std::mt19937 random(1);
+  for (const size_t ranks : {2U, 3U, 8U, 9U, 17U, 65U, 256U}) {
+    for (const uint32_t nodes : {1U, 2U, 7U, 50U}) {
+      std::vector<coll::Seat> seats(ranks);
+      const auto below = [&](uint32_t limit) { return static_cast<int64_t>(random() % limit); };
+      for (coll::Seat& seat : seats) seat = {{below(nodes), below(2), below(3)}, 8};
+      std::vector<coll::Tree> trees = trees_for(seats);
+      for (const int root : {0, static_cast<int>(ranks / 2), static_cast<int>(ranks - 1)}) {
+        std::vector<int> reached{root};
+        for (size_t index = 0; index < reached.size() && index < ranks; ++index) {
+          const int writer = reached[index];
+          const auto readers = trees[static_cast<size_t>(writer)].route_from(root).readers;
+          EXPECT_LE(readers.size(), 32);
+          for (const int reader : readers) {
+            EXPECT_EQ(trees[static_cast<size_t>(reader)].route_from(root).source, writer);
+            reached.push_back(reader);
+          }
+        }
+        EXPECT_EQ(reached.size(), ranks);
+        EXPECT_EQ(std::set(reached.begin(), reached.end()).size(), ranks);
+      }
+    }
+  }
+}
+
+TEST(Tree, KeepsItsLowestGroupsWithinACache) {
+  std::vector<coll::Seat> seats;
+  seats.reserve(256);
+  for (int64_t rank = 0; rank < 256; ++rank)
+    seats.push_back({{0, rank % 2, rank % 32}, 8});  // Dealt out in turn.
+  for (const coll::Tree& tree : trees_for(seats)) {
+    const std::vector<int>& members = tree.groups().front().members;
+    EXPECT_EQ(members.size(), 8);
+    for (const int member : members) EXPECT_EQ(member % 32, members[0] % 32);
+  }
+}
+
+}  // namespace
+}  // namespace sm_ll::test

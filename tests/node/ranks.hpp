@@ -1,0 +1,85 @@
+// A node whose ranks are threads of this process.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "channel/board.hpp"
+#include "channel/bulk.hpp"
+#include "channel/waiter.hpp"
+
+namespace sm_ll::test {
+
+inline std::byte pattern_byte(size_t seed, size_t index) {
+  return static_cast<std::byte>((seed * 131 + index * 7 + index / 251) & 0xff);
+}
+
+inline std::vector<std::byte> pattern(size_t seed, size_t bytes) {
+  std::vector<std::byte> data(bytes);
+  for (size_t index = 0; index < bytes; ++index) data[index] = pattern_byte(seed, index);
+  return data;
+}
+
+struct Rank final : Outside, Receiver {
+  Rank(const Card& card, const NodeSettings& settings) : node(card, settings, counters) {
+    node.listen(Kind::btl, *this);
+  }
+
+  void progress() override {}
+  bool progress_and_report() override { return false; }
+  bool has_other_transports() const override { return false; }
+  void receive(Peer& from, const Message& message) override { on_message(from, message); }
+
+  template <class Done>
+  void wait_until(Done&& done) {
+    waiter.wait_until(Awaited::any_member, done);
+  }
+
+  template <MessageHead Head>
+  bool try_send(Peer& to, const Head& head, std::span<const std::byte> body = {}) {
+    const std::lock_guard guard(node.lock());
+    Link* link = node.clear_link(to);
+    return link != nullptr &&
+           link->try_send({Kind::btl, 0}, head_bytes(head), body.size(),
+                          [&](std::byte* place) { copy_bytes(place, body.data(), body.size()); });
+  }
+
+  Peer& peer(size_t member) { return node.members()[member]; }
+  size_t index() { return node.home().self(); }
+
+  Counters counters;
+  Node node;
+  Bulk bulk{node};
+  Waiter waiter{node, *this};
+  std::function<void(Peer&, const Message&)> on_message;
+};
+
+class Ranks {
+ public:
+  explicit Ranks(size_t count, const NodeSettings& settings = {}, Card card = {}) {
+    card.ranks_on_node = static_cast<uint32_t>(count);
+    std::vector<Card> cards;
+    for (size_t index = 0; index < count; ++index) {
+      cards.push_back(ranks_.emplace_back(std::make_unique<Rank>(card, settings))->node.card());
+    }
+    for (const auto& rank : ranks_) {
+      rank->node.join(cards);
+      rank->waiter.start();
+    }
+  }
+
+  Rank& operator[](size_t index) { return *ranks_[index]; }
+
+  template <class Body>
+  void run(Body&& body) {
+    std::vector<std::jthread> threads;
+    threads.reserve(ranks_.size());
+    for (const auto& rank : ranks_) threads.emplace_back([&] { body(*rank); });
+  }
+
+ private:
+  std::vector<std::unique_ptr<Rank>> ranks_;
+};
+
+}  // namespace sm_ll::test
