@@ -1,38 +1,50 @@
 #include "tests/mpi/harness/counters.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "tests/mpi/harness/job.hpp"
 
 namespace sm_ll::mpi_test {
 namespace {
 
-uint64_t read_variable(int index) {
-  MPI_T_pvar_session session = MPI_T_PVAR_SESSION_NULL;
-  MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
-  MPI_T_pvar_session_create(&session);
-  unsigned long long value = 0;
-  int count = 0;
-  // A variable of a component that was opened and closed again keeps its index, but gives no handle.
-  if (MPI_T_pvar_handle_alloc(session, index, nullptr, &handle, &count) == MPI_SUCCESS) {
-    require(count == 1, "variable {} has {} values", index, count);
-    require(MPI_T_pvar_read(session, handle, &value) == MPI_SUCCESS, "variable {} is unreadable", index);
-    MPI_T_pvar_handle_free(session, &handle);
-  }
-  MPI_T_pvar_session_free(&session);
-  return value;
-}
+MPI_T_pvar_session session = MPI_T_PVAR_SESSION_NULL;
+std::map<std::string, MPI_T_pvar_handle> handles;
 
 }  // namespace
 
-uint64_t counter(const std::string& name) {
-  const bool is_short = !name.starts_with("btl_") || name == "btl_messages";
-  const std::string full_name = is_short ? "btl_sm_ll_" + name : name;
-  for (const int kind : {MPI_T_PVAR_CLASS_COUNTER, MPI_T_PVAR_CLASS_HIGHWATERMARK, MPI_T_PVAR_CLASS_SIZE}) {
-    int index = 0;
-    if (MPI_T_pvar_get_index(full_name.c_str(), kind, &index) == MPI_SUCCESS) return read_variable(index);
+void open_counters(int thread_level) {
+  MPI_T_init_thread(thread_level, &thread_level);
+  MPI_T_pvar_session_create(&session);
+  int variables = 0;
+  MPI_T_pvar_get_num(&variables);
+  for (int index = 0; index < variables; ++index) {
+    char name[256] = "";
+    int length = sizeof name;
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    // The variables of a component that was closed again keep their indices, but have no information.
+    MPI_T_pvar_get_info(index, name, &length, nullptr, nullptr, &type, nullptr, nullptr, nullptr, nullptr,
+                        nullptr, nullptr, nullptr);
+    if (type != MPI_UNSIGNED_LONG_LONG || !std::string_view(name).starts_with("btl_")) continue;
+    int count = 0;
+    const int error = MPI_T_pvar_handle_alloc(session, index, nullptr, &handles[name], &count);
+    require(error == MPI_SUCCESS && count == 1, "{} is not one readable value", name);
   }
-  return 0;
+}
+
+void close_counters() {
+  for (auto& [name, handle] : handles) MPI_T_pvar_handle_free(session, &handle);
+  MPI_T_pvar_session_free(&session);
+  MPI_T_finalize();
+}
+
+uint64_t counter(const std::string& name) {
+  auto found = handles.find("btl_sm_ll_" + name);
+  if (found == handles.end()) found = handles.find(name);
+  if (found == handles.end()) return 0;
+  unsigned long long value = 0;
+  require(MPI_T_pvar_read(session, found->second, &value) == MPI_SUCCESS, "{} is unreadable", name);
+  return value;
 }
 
 bool claims(const std::string& name) { return std::ranges::count(options().nonzero_counters, name) > 0; }

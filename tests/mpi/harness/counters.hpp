@@ -6,6 +6,10 @@
 
 namespace sm_ll::mpi_test {
 
+// A counter counts from the time that its handle is made, so the handles last from MPI_Init to MPI_Finalize.
+void open_counters(int thread_level);
+void close_counters();
+
 // This rank's value, or 0 if there is no such variable. "naps" is short for "btl_sm_ll_naps".
 uint64_t counter(const std::string& name);
 

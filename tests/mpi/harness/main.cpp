@@ -118,8 +118,8 @@ int run_rank() {
   int level = 0;
   with_long_naps([&] { MPI_Init_thread(nullptr, nullptr, options().thread_level, &level); });
   require(level >= options().thread_level, "MPI gave thread level {}", level);
-  // After MPI_Init, and with its level: Open MPI lets this call change the level of the whole library.
-  MPI_T_init_thread(level, &level);
+  // With the same level: in Open MPI, starting MPI_T changes the level of the whole library.
+  open_counters(level);
 
   int status = 0;
   MPI_Comm parent = MPI_COMM_NULL;
@@ -131,7 +131,7 @@ int run_rank() {
   }
 
   begin_test("MPI_Finalize");
-  MPI_T_finalize();
+  close_counters();
   with_long_naps(MPI_Finalize);
   return status;
 }
