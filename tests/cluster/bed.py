@@ -81,10 +81,12 @@ class Bed:
         (folder / "script").write_text(f"cd {shlex.quote(os.getcwd())} && exec {shlex.join(words)}\n")
         for stream in ("stdout", "stderr", "status"):
             (folder / stream).touch()
-        (self.folder / f"guest{guest}.jobs.in").write_text(folder.name + "\n")
+        # Without O_NONBLOCK this would wait for ever for a guest that has stopped.
+        with open(os.open(self.folder / f"guest{guest}.jobs.in", os.O_WRONLY | os.O_NONBLOCK), "w") as jobs:
+            jobs.write(folder.name + "\n")
         return Job(self, folder)
 
-    def mpirun(self, arguments: Sequence[str]) -> Job:
+    def mpirun(self, arguments: Sequence[str], more_variables: Mapping[str, str] = {}) -> Job:
         """Starts mpirun on guest1, with the first half of the ranks there and the rest on guest2."""
         ranks = count_ranks(arguments)
         with tempfile.NamedTemporaryFile("w", prefix="hosts", dir=self.folder, delete=False) as hosts:
@@ -97,8 +99,8 @@ class Bed:
         variables = {f"OMPI_MCA_{name}": value for name, value in settings.items()}
         variables |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
         # hwloc's plugins load graphics and XML libraries, which takes seconds under emulation.
-        variables |= {"HWLOC_PLUGINS_PATH": "/run/tmp/none"}
-        return self.start(1, [*with_our_components(), "mpirun", "-x", "HWLOC_PLUGINS_PATH", *arguments], variables)
+        variables |= {"HWLOC_PLUGINS_PATH": "/run/tmp/none", **more_variables}
+        return self.start(1, [*with_our_components(), "mpirun", *arguments], variables)
 
     def set_link(self, up: bool) -> None:
         """Plugs or pulls the cable under Soft-RoCE."""
@@ -129,7 +131,8 @@ def with_our_components() -> list[str]:
 
 def qemu_command(image: Path, folder: Path, guest: int) -> list[str]:
     name = folder / f"guest{guest}"
-    kernel_words = ("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check tsc=reliable "
+    # On a busy host the kernel measures the TSC's rate wrongly, and its clock would run many times too fast.
+    kernel_words = ("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check tsc=unstable "
                     f'init_on_alloc=0 number={guest} bed="{folder}" setup="{HERE / "guest_setup.sh"}"')
     command = [guest_image.program("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-m", "2G",
                "-smp", os.environ.get("SM_LL_GUEST_CPUS", "1"), "-nodefaults", "-display", "none", "-no-reboot",
@@ -151,7 +154,7 @@ def running() -> Iterator[Bed]:
     if BED_VARIABLE in os.environ:
         yield Bed(Path(os.environ[BED_VARIABLE]))
         return
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     image = guest_image.prepare()
     with contextlib.ExitStack() as stack:
         bed = Bed(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sm_ll-guests-", dir="/tmp"))))
