@@ -16,14 +16,17 @@ paths::Mapping map_private(size_t bytes) {
 
 }  // namespace
 
-size_t buffer_units(size_t wanted_bytes, size_t locked_limit) {
-  return std::max<size_t>(std::min(wanted_bytes, locked_limit / 2) / kBufferUnit, 1);
+size_t affordable_bytes(size_t wanted_bytes, size_t locked_limit) {
+  return std::max(std::min(wanted_bytes, locked_limit / 2), kLeastBufferBytes);
 }
 
-Buffers::Buffers(size_t units)
-    : units_(units), mapping_(map_private(units * kBufferUnit)), first_small_(receive_buffer(5 * units)) {
-  for (size_t index = 0; index < 4 * units; ++index) free_[0].push_back(first_small_ + index * kSmallMessage);
-  for (size_t index = 0; index < units; ++index) free_[1].push_back(receive_buffer(4 * units + index));
+Buffers::Buffers(size_t bytes) : mapping_(map_private(bytes)) {
+  const size_t small = bytes / 16 / kSmallMessage;
+  const size_t large = (bytes - small * kSmallMessage) / kLargestMessage;
+  receive_count_ = large - std::max<size_t>(large / 5, 1);
+  first_small_ = receive_buffer(large);
+  for (size_t index = 0; index < small; ++index) free_[0].push_back(first_small_ + index * kSmallMessage);
+  for (size_t index = receive_count_; index < large; ++index) free_[1].push_back(receive_buffer(index));
 }
 
 }  // namespace sm_ll::openib

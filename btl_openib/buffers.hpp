@@ -11,24 +11,24 @@
 
 namespace sm_ll::openib {
 
-inline constexpr size_t kLargestMessage = 12 * 1024;
+// 16 KiB of data and its header. Up to there, a rendezvous would add half as many packets again.
+inline constexpr size_t kLargestMessage = 16 * 1024 + 512;
 inline constexpr size_t kSmallMessage = 1024;
+inline constexpr size_t kLeastBufferBytes = 64 * 1024;
 
-// The memory comes in units of four receive buffers, one large send buffer and four small ones.
-inline constexpr size_t kBufferUnit = 4 * kLargestMessage + kLargestMessage + 4 * kSmallMessage;
-
-// Takes at most half of the locked-memory limit, leaving the rest to queues and windows; one unit at least.
-size_t buffer_units(size_t wanted_bytes, size_t locked_limit);
+// Takes at most half of the locked-memory limit, if it can, leaving the rest to queues and windows.
+size_t affordable_bytes(size_t wanted_bytes, size_t locked_limit);
 
 // How many small and large send buffers one connection holds.
 using Share = std::array<uint32_t, 2>;
 
 class Buffers {
  public:
-  explicit Buffers(size_t units);
+  // A sixteenth goes to small send buffers. Of the large buffers, a fifth send and the rest receive.
+  explicit Buffers(size_t bytes);
 
-  std::span<std::byte> memory() const { return {mapping_.get(), units_ * kBufferUnit}; }
-  size_t receive_count() const { return 4 * units_; }
+  std::span<std::byte> memory() const { return {mapping_.get(), mapping_.get_deleter().bytes}; }
+  size_t receive_count() const { return receive_count_; }
   std::byte* receive_buffer(size_t index) const { return mapping_.get() + index * kLargestMessage; }
 
   // Null once the share has reached a quarter of what is still free, so that peers which have stopped
@@ -50,8 +50,8 @@ class Buffers {
   }
 
  private:
-  size_t units_;
   paths::Mapping mapping_;
+  size_t receive_count_;
   std::byte* first_small_;
   std::array<std::vector<std::byte*>, 2> free_;
 };

@@ -26,7 +26,7 @@ mca::TextParameter pkey("pkey", "0", "The InfiniBand partition, such as 0x8001. 
 mca::TextParameter paths_directory("paths_dir", paths::kDefaultDirectory,
                                    "The directory of the node's path cache.");
 mca::Parameter memory_per_rank =
-    mca::Parameter::number("memory_per_rank", "4M", kBufferUnit, 64 << 20,
+    mca::Parameter::number("memory_per_rank", "4M", kLeastBufferBytes, 64 << 20,
                            "Bytes of send and receive buffers, for any number of peers.");
 mca::Parameter ack_timeout = mca::Parameter::number(
     "ib_timeout", "19", 0, 31, "A link is lost after 7 tries of 4.096 us x 2^this each; 0 waits for ever.");

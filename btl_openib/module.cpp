@@ -23,6 +23,7 @@ Handle deferred;
 int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoint** endpoints,
               opal_bitmap_t* reachable) {
   return mca::guarded([&] {
+    if (reachable != nullptr) mca::stop_counting_self_twice("sm_ll");
     for (size_t index = 0; index < count; ++index) {
       opal_proc_t& process = *processes[index];
       const auto address = mca::fetch<Address>(module.btl_component->btl_version, process);

@@ -17,9 +17,9 @@ ibv_srq* create_receive_queue(ibv_pd* domain, size_t entries) {
 
 }  // namespace
 
-Queues::Queues(const Port& port, ibv_pd* domain, size_t units)
+Queues::Queues(const Port& port, ibv_pd* domain, size_t buffer_bytes)
     : domain_(domain),
-      buffers_(units),
+      buffers_(buffer_bytes),
       region_(
           made(ibv_reg_mr(domain, buffers_.memory().data(), buffers_.memory().size(), IBV_ACCESS_LOCAL_WRITE),
                "ibv_reg_mr")),
@@ -30,7 +30,7 @@ Queues::Queues(const Port& port, ibv_pd* domain, size_t units)
                "ibv_create_cq")),
       receives_(create_receive_queue(domain, buffers_.receive_count())),
       sender_(buffers_, region_->lkey, port.largest_transfer),
-      refill_size_(std::min(units, kLargestRefill)) {
+      refill_size_(std::clamp<size_t>(buffers_.receive_count() / 8, 1, kLargestRefill)) {
   for (size_t buffer = 0; buffer < buffers_.receive_count(); ++buffer) recycle(buffer);
 }
 

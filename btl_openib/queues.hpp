@@ -13,7 +13,7 @@ namespace sm_ll::openib {
 
 class Queues {
  public:
-  Queues(const Port& port, ibv_pd* domain, size_t units);
+  Queues(const Port& port, ibv_pd* domain, size_t buffer_bytes);
 
   void create_queue_pair(rdma_cm_id& id);
 

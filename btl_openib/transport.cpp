@@ -47,7 +47,7 @@ Transport::Transport(mca_btl_base_module_t& module, Port port, const ConnectorSe
     : module_(module),
       port_(std::move(port)),
       self_(settings.self),
-      buffer_units_(buffer_units(buffer_bytes, locked_memory_limit())),
+      buffer_bytes_(affordable_bytes(buffer_bytes, locked_memory_limit())),
 
       domain_(made(ibv_alloc_pd(port_.context), "ibv_alloc_pd")),
       registrar_(domain_.get()) {
@@ -150,7 +150,7 @@ void Transport::close() {
 }
 
 void Transport::fail_to_pin(size_t bytes, int error) const {
-  const size_t needed = buffer_units_ * kBufferUnit + counters.registered_bytes + bytes;
+  const size_t needed = buffer_bytes_ + counters.registered_bytes + bytes;
   mca::fail_once_per_node("openib: " + port_.device + " cannot pin " + std::to_string(bytes) +
                           " bytes for a window: ibv_reg_mr: " + std::generic_category().message(error) + "." +
                           locked_memory_advice(needed));
@@ -170,7 +170,7 @@ void Transport::attach(Link& link, rdma_cm_id& id) {
   } catch (const std::system_error& error) {
     throw std::runtime_error(std::string(error.what()) +
                              ". The device or the rank's cgroup may be out of queue pairs." +
-                             locked_memory_advice(buffer_units_ * kBufferUnit + counters.registered_bytes));
+                             locked_memory_advice(buffer_bytes_ + counters.registered_bytes));
   }
   lock.lock();
   links_by_queue_pair_[id.qp->qp_num] = &link;
@@ -208,13 +208,12 @@ Queues& Transport::queues() {
     return *queues_;
   }
   try {
-    queues_.emplace(port_, domain_.get(), buffer_units_);
+    queues_.emplace(port_, domain_.get(), buffer_bytes_);
   } catch (const std::system_error& error) {
     mca::fail_once_per_node("openib: cannot set up the queues of " + port_.name() + ": " + error.what() +
-                            "." +
-                            locked_memory_advice(buffer_units_ * kBufferUnit + counters.registered_bytes));
+                            "." + locked_memory_advice(buffer_bytes_ + counters.registered_bytes));
   }
-  counters.buffer_bytes = buffer_units_ * kBufferUnit;
+  counters.buffer_bytes = buffer_bytes_;
   in_use_.store(true, std::memory_order_release);  // Pairs with the acquire in progress().
   return *queues_;
 }

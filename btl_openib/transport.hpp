@@ -79,7 +79,7 @@ class Transport final : private LinkOwner {
   mca_btl_base_module_t& module_;
   const Port port_;
   const RankName self_;
-  const size_t buffer_units_;
+  const size_t buffer_bytes_;
 
   ProtectionDomain domain_;
   Registrar registrar_;

@@ -1,0 +1,154 @@
+"""The jobs that test openib, all on one boot of the guests. CMakeLists.txt shows the environment they need."""
+
+import os
+import re
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+import bed
+import compare_with_ucx
+
+SECONDS = 600
+PROGRAMS = os.environ["BUILD"] + "/tests"
+HAS_NODE_PARTS = os.environ["BTLS"].startswith("sm_ll")
+POINT_TO_POINT = "Sizes.OddAlignments:Sizes.ManyOfMixed*:Modes.Nonblocking:Matching.AnySource*:Backlog.ManySends*"
+# Without CAP_IPC_LOCK, root is bound by the locked-memory limit like anyone else.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock"]
+guests: bed.Bed
+
+
+def setUpModule() -> None:
+    global guests
+    guests = unittest.enterModuleContext(bed.running())
+    # The address that the guests share comes at another index of each GID table.
+    run_on(2, "ip address flush dev eth1 scope global && ip address add 192.168.7.2/24 dev eth1 && "
+              "ip address add 10.1.0.2/24 dev eth1")
+
+
+def run_on(guest: int, script: str) -> str:
+    job = guests.start(guest, ["sh", "-c", script])
+    assert job.wait(SECONDS) == 0, job.output()
+    return job.output()
+
+
+def tests(names: str, *counters: str) -> list[str]:
+    nonzero = ",".join(("btl_openib_messages_sent", *counters))
+    return [f"{PROGRAMS}/mpi/mpi_tests", f"--gtest_filter={names}", "--scale=0.02", f"--nonzero={nonzero}"]
+
+
+def with_limit(limit: str) -> list[str]:
+    return ["prlimit", f"--memlock={limit}", *UNPRIVILEGED]
+
+
+class Scenarios(unittest.TestCase):
+    def setUp(self) -> None:
+        self.flags = Path(tempfile.mkdtemp(dir=guests.folder))
+        started = time.monotonic()
+        self.addCleanup(lambda: print(f"({time.monotonic() - started:.0f} s) ", end="", file=sys.stderr))
+
+    def start(self, *arguments: str, **parameters: str) -> bed.Job:
+        settings = {"btl": os.environ["BTLS"], **parameters}
+        words = [word for item in settings.items() for word in ("--mca", *item)]
+        return guests.mpirun([*words, *arguments], {"OMPI_SM_LL_FLAGS": str(self.flags)})  # mpirun passes OMPI_* on
+
+    def passes(self, job: bed.Job) -> None:
+        self.assertEqual((job.wait(SECONDS), job.output()), (0, ""))
+
+    def fails(self, job: bed.Job, pattern: str) -> list[str]:
+        """Returns our messages, of which each host may give one."""
+        self.assertNotEqual(job.wait(SECONDS), 0, job.output())
+        messages = re.findall(r"^sm_ll on (guest\d): (.*)", job.output(), re.MULTILINE)
+        self.assertTrue(any(re.search(pattern, text) for _, text in messages), job.output())
+        self.assertEqual(len(messages), len(dict(messages)), job.output())
+        return [text for _, text in messages]
+
+    def start_traffic(self, **parameters: str) -> bed.Job:
+        job = self.start("-np", "4", *tests("Faults.TrafficUntilToldToStop"), **parameters)
+        guests.wait_until(lambda: (self.flags / "busy").exists() or job.ended(), SECONDS)
+        self.assertFalse(job.ended(), job.output())
+        self.addCleanup(guests.set_link, True)
+        return job
+
+    def test_only_pairs_that_talk_connect_once_even_outside_mpi(self) -> None:
+        job = self.start("-np", "6", f"{PROGRAMS}/cluster/first_contact", str(self.flags), btl_base_verbose="10")
+        self.assertEqual(job.wait(SECONDS), 0, job.output())
+        ends = sorted("".join(ranks) for ranks in re.findall(r"rank (\d) connected to rank (\d)", job.output()))
+        self.assertEqual(ends, "03 05 14 23 30 32 41 50".split())
+
+    @unittest.skipUnless(HAS_NODE_PARTS, "the node's components are not built")
+    def test_suites_with_the_lane(self) -> None:
+        names = f"{POINT_TO_POINT}:Collectives.Plain:RunAhead.IsBounded:Windows.*"
+        self.passes(self.start("-np", "4", *tests(names, "btl_openib_atomics", "lane_messages")))
+
+    def test_suites_without_the_lane(self) -> None:
+        names = f"{POINT_TO_POINT}:Collectives.Plain:Windows.Lock:Windows.FetchAndAdd:Threads.KeepTheirOrder*"
+        self.passes(self.start("-np", "4", *tests(names, "btl_openib_rdma_bytes", "btl_openib_atomics"),
+                               "--zero=lane_messages", "--thread-multiple", pml_sm_ll_enable="0"))
+
+    def test_between_nodes_with_stock_parameters(self) -> None:
+        self.passes(self.start("-np", "4", *tests("Fabric.*:Pinning.*:Paused.*:WindowReach.*"),
+                               btl_openib_if_include="mlx5_0,rxe0:1", btl_openib_allow_ib="true",
+                               btl_openib_receive_queues="P,128,256:S,65536,256", btl_openib_eager_limit="32768",
+                               btl_openib_cpc_include="rdmacm", btl_openib_ib_timeout="20"))
+
+    def test_site_check(self) -> None:
+        job = self.start("-np", "2", "sm_ll-check")
+        self.assertEqual(job.wait(SECONDS), 0, job.output())
+        self.assertRegex(job.output(), r"passed on 2 ranks. RDMA moved 8\d{6} bytes directly and 0 through")
+
+    def test_outage_and_stranger(self) -> None:
+        job = self.start_traffic()
+        listener = re.search(r"state LISTEN .*src-addr \S+:(\d+)", run_on(2, "rdma resource show cm_id"))
+        assert listener
+        self.assertIn("RDMA_CM_EVENT_REJECTED", run_on(1, f"! rping -c -C 1 -a 10.1.0.2 -p {listener[1]}"))
+        guests.set_link(False)
+        time.sleep(2)
+        guests.set_link(True)
+        (self.flags / "stop").touch()
+        self.passes(job)
+
+    def test_lost_link(self) -> None:
+        job = self.start_traffic(btl_openib_ib_timeout="16")
+        guests.set_link(False)
+        self.fails(job, r"on guest(\d) .* has lost rank \d on guest(?!\1).*retry counter exceeded")
+
+    def test_killed_peer(self) -> None:
+        job = self.start("-np", "4", *tests("Faults.LastRankIsKilled"))
+        self.fails(job, r"on guest1 .* has lost rank 3 on guest2")
+
+    def test_low_locked_memory_limit(self) -> None:
+        # The first guest's ranks can raise their limit. The second's must copy.
+        program = tests("Fabric.*", "btl_openib_copied_rdma_bytes")
+        self.passes(self.start("-np", "2", *with_limit("65536:unlimited"), *program, ":",
+                               "-np", "2", *with_limit("65536"), *program))
+
+    def test_too_little_locked_memory(self) -> None:
+        job = self.start("-np", "2", *with_limit("40960"), *tests("Pairs.*"))
+        self.fails(job, r"ibv_reg_mr.*limit \(ulimit -l\) is 40 KiB.*needs at least 64 KiB")
+
+    def test_queue_pairs_run_out(self) -> None:
+        # Two protection domains, a memory region and the two shared queues.
+        run_on(2, "mount -t cgroup2 none /sys/fs/cgroup  && cd /sys/fs/cgroup && "
+                  "echo +rdma >cgroup.subtree_control && mkdir few && echo rxe0 hca_object=5 >few/rdma.max")
+        confined = ["sh", "-c", 'echo $$ >/sys/fs/cgroup/few/cgroup.procs && exec "$@"', "sh"]
+        job = self.start("-np", "1", *tests("Pairs.*"), ":", "-np", "1", *confined, *tests("Pairs.*"))
+        self.fails(job, r"on guest2 .* cannot connect to rank 0 on guest1: rdma_create_qp.*out of queue pairs")
+
+    def test_no_port_left(self) -> None:
+        job = self.start("-np", "4", *tests("Pairs.*"), btl_openib_if_exclude="rxe0")
+        self.fails(job, r"no usable RDMA port. rxe0:1: in btl_openib_if_exclude")
+
+    def test_costs_no_more_than_ucx(self) -> None:
+        ours, theirs = (compare_with_ucx.costs(guests, transport, f"{PROGRAMS}/cluster/fabric_costs")
+                        for transport in (compare_with_ucx.OPENIB, compare_with_ucx.UCX))
+        counts = [name for name in theirs if not name.startswith("start-up")]
+        self.assertEqual(len(counts), 9)
+        for name in counts:
+            self.assertTrue(0 < ours[name] <= theirs[name], f"{name}: {ours[name]} against {theirs[name]}")
+
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)
