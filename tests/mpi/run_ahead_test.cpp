@@ -119,7 +119,7 @@ TEST(RunAhead, IsBoundedOnIntercommunicators) {
   require_bounded_lead(Communicator::evens_and_odds());
 }
 
-TEST(RunAhead, IsBoundedOnceSharedMemoryHasRunOut) {
+TEST(RunAhead, IsBoundedAmongHundredsOfCommunicators) {
   SM_LL_NEEDS_RANKS(2);
   std::vector<Communicator> comms;
   while (std::ssize(comms) < scaled(300)) {

@@ -54,14 +54,20 @@ void spawn_children(Orders orders) {
   talk_and_disconnect(inter, true);
 }
 
-void require_no_growth(int rounds, const std::function<void()>& round) {
+// Open MPI tells a transport nothing of a disconnect, so segments go only after a moment without traffic.
+void poll_until_mappings_are(int mappings) {
+  begin_step("waiting for the other jobs' segments to go");
+  while (segment_mappings() > mappings) signal_arrives_within(0.01);
+}
+
+void require_no_growth(int mappings, int rounds, const std::function<void()>& round) {
   round();
-  const int mappings = segment_mappings();
+  poll_until_mappings_are(mappings);
   const int descriptors = open_descriptors();
   const uint64_t segment_bytes = counter("segment_bytes");
   const int64_t memory = private_bytes();
   for (int done = 1; done < rounds; ++done) round();
-  EXPECT_LE(segment_mappings(), mappings);
+  poll_until_mappings_are(mappings);
   EXPECT_LE(counter("segment_bytes"), segment_bytes);
   EXPECT_LE(private_bytes(), memory + 8 * kMiB);
   // Other transports keep a socket for each process that they have met.
@@ -71,14 +77,15 @@ void require_no_growth(int rounds, const std::function<void()>& round) {
 }
 
 TEST(OtherJobs, SpawnedAgainAndAgain) {
-  require_no_growth(1 + scaled(5), [] { spawn_children({}); });
+  require_no_growth(segment_mappings(), 1 + scaled(5), [] { spawn_children({}); });
 }
 
 TEST(OtherJobs, ConnectedAgainAndAgain) {
+  const int mappings = segment_mappings();
   Orders orders{.connections = 1 + scaled(100)};
   if (rank_in() == 0) MPI_Open_port(MPI_INFO_NULL, orders.port.data());
   spawn_children(orders);
-  require_no_growth(orders.connections, [&] {
+  require_no_growth(mappings, orders.connections, [&] {
     MPI_Comm inter = MPI_COMM_NULL;
     MPI_Comm_accept(orders.port.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
     talk_and_disconnect(inter, true);
