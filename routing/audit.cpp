@@ -135,7 +135,7 @@ std::vector<LinkId> busiest_links(const Loads& loads, std::size_t count) {
   for (LinkId link = 0; link < loads.size(); ++link) {
     if (loads[link] != 0) links.push_back(link);
   }
-  std::ranges::stable_sort(links, std::greater{}, [&](LinkId link) { return loads[link]; });
+  std::ranges::sort(links, {}, [&](LinkId link) { return std::pair(~loads[link], link); });
   links.resize(std::min(count, links.size()));
   return links;
 }

@@ -5,7 +5,6 @@
 
 #include "routing/crowding.hpp"
 #include "routing/home_ports.hpp"
-#include "routing/layout.hpp"
 #include "routing/traffic.hpp"
 
 namespace sm_ll::routing {
@@ -14,26 +13,26 @@ namespace {
 struct Destination {
   const Host* host;
   Lid lid;
-  std::uint32_t number;
+  std::optional<std::uint32_t> number;
   bool unfinished = false;  // Some entries are still empty.
 };
 
 // Hosts of one kind at one LID offset. Each such set is balanced on its own, so that a job which uses
 // only base LIDs, or only compute hosts, still finds even loads.
-std::vector<Destination> destinations(std::span<const Host* const> order, bool compute, Lid offset) {
+std::vector<Destination> destinations(const Numbering& order, bool compute, Lid offset) {
   std::vector<Destination> found;
-  for (std::uint32_t number = 0; number < order.size(); ++number) {
-    const Host* host = order[number];
+  for (const auto& [host, number] : order) {
     if (host->compute != compute || offset >= host->address.lid_count()) continue;
-    found.push_back({host, host->address.lid + offset, number + offset});
+    found.push_back(
+        {host, host->address.lid + offset, number ? std::optional(*number + offset) : std::nullopt});
   }
   return found;
 }
 
 class Balancer {
  public:
-  Balancer(const Fabric& fabric, const Ranks& ranks, const Choices& choices,
-           std::span<const Host* const> order, Tables& tables)
+  Balancer(const Fabric& fabric, const Ranks& ranks, const Choices& choices, const Numbering& order,
+           Tables& tables)
       : fabric_(fabric),
         ranks_(ranks),
         choices_(choices),
@@ -55,7 +54,12 @@ class Balancer {
       std::ranges::copy(tables_[fabric_.switches()[target].address.lid], column.begin());
       column[target] = to.host->socket.port;
 
-      home_.select_host(to.number);
+      if (!to.number) {
+        for (const Chooser& chooser : choosers) column[chooser.at] = kNoPort;
+        to.unfinished = true;
+        continue;
+      }
+      home_.select_host(*to.number);
       const auto ways = choices_.towards(target);
       bool unfinished = false;
       for (const Chooser& chooser : choosers) {
@@ -104,7 +108,7 @@ class Balancer {
       for (SwitchId at = 0; at < column.size(); ++at) {
         if (column[at] != kNoPort) continue;
         const auto neighbours = fabric_.neighbours(at);
-        std::size_t i = (to.number + at) % neighbours.size();
+        std::size_t i = (to.lid + at) % neighbours.size();
         while (!ways.allows(neighbours[i].link)) i = i + 1 == neighbours.size() ? 0 : i + 1;
         column[at] = neighbours[i].port;
       }
@@ -201,11 +205,11 @@ class Balancer {
 
 }  // namespace
 
-Tables balanced_tables(const Fabric& fabric, const Ranks& ranks, const Choices& choices) {
+Tables balanced_tables(const Fabric& fabric, const Ranks& ranks, const Choices& choices,
+                       const Numbering& hosts) {
   Tables tables(fabric);
   choices.route_switches(fabric, tables);
-  const auto order = hosts_in_tree_order(fabric, ranks);
-  Balancer balancer(fabric, ranks, choices, order, tables);
+  Balancer balancer(fabric, ranks, choices, hosts, tables);
   const auto from_compute = flows_from(fabric, [](const Host& host) { return host.compute; });
   const auto from_others = flows_from(fabric, [](const Host& host) { return !host.compute; });
 
@@ -213,7 +217,7 @@ Tables balanced_tables(const Fabric& fabric, const Ranks& ranks, const Choices& 
   bool unfinished = false;
   for (const bool compute : {true, false}) {
     for (Lid offset = 0;; ++offset) {
-      auto set = destinations(order, compute, offset);
+      auto set = destinations(hosts, compute, offset);
       if (set.empty()) break;
       balancer.take_home_ports(set);
       unfinished |= std::ranges::any_of(set, &Destination::unfinished);

@@ -9,9 +9,9 @@ namespace sm_ll::routing {
 // With more leaves than this, far-apart shifts share a count, to bound the memory.
 constexpr std::uint32_t kMaxDistances = 1'024;
 
-Crowding::Crowding(const Fabric& fabric, const Ranks& ranks, std::span<const Host* const> order)
+Crowding::Crowding(const Fabric& fabric, const Ranks& ranks, const Numbering& order)
     : link_count_(fabric.link_count()), under_(fabric.switch_count()) {
-  for (const Host* host : order) {
+  for (const auto& [host, number] : order) {
     Leaves& own = under_[host->leaf];
     if (!host->compute || own.first <= own.last) continue;
     own = {leaf_count_, leaf_count_};

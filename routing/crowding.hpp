@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "routing/ranking.hpp"
+#include "routing/numbering.hpp"
 
 namespace sm_ll::routing {
 
@@ -19,7 +19,7 @@ class Crowding {
     std::uint32_t count;
   };
 
-  Crowding(const Fabric& fabric, const Ranks& ranks, std::span<const Host* const> order);
+  Crowding(const Fabric& fabric, const Ranks& ranks, const Numbering& order);
 
   Shifts between(SwitchId from, SwitchId target) const;
   void clear() { counts_.clear(); }

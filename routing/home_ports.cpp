@@ -9,6 +9,9 @@
 namespace sm_ll::routing {
 namespace {
 
+// Bounds the search for a free number. Three levels of 128-port switches need this many.
+constexpr std::uint32_t kMaxPeriod = 4'096;
+
 // One switch's cables into one plane above it.
 struct Bundle {
   std::vector<PortNumber> ports;  // One cable to each parent, then the second to each, and so on.
@@ -171,11 +174,12 @@ HomePorts::HomePorts(const Fabric& fabric, const Ranks& ranks) : rows_(fabric.sw
     }
   }
   selected_.resize(planes_.size());
+  for (const Plane& plane : planes_) period_ = std::clamp(plane.divider * plane.slots, period_, kMaxPeriod);
 }
 
 void HomePorts::select_host(std::uint32_t number) {
   for (std::size_t i = 0; i < planes_.size(); ++i) {
-    if (planes_[i].slots > 1) selected_[i] = number / planes_[i].divider % planes_[i].slots;
+    if (planes_[i].slots > 1) selected_[i] = planes_[i].pick(number);
   }
 }
 

@@ -29,16 +29,29 @@ class HomePorts {
   Slots slots(SwitchId at) const { return {&ports_[rows_[at].first], &selected_[rows_[at].plane]}; }
   bool has_slots(SwitchId at) const { return planes_[rows_[at].plane].slots != 0; }
 
+  // All switches' slots in one sequence, for a switch that has any.
+  std::size_t slot_count() const { return ports_.size(); }
+  std::size_t slot(SwitchId at, std::uint32_t number) const {
+    return rows_[at].first + planes_[rows_[at].plane].pick(number);
+  }
+  PortNumber port_in(std::size_t slot) const { return ports_[slot]; }
+
+  // After this many numbers the routes repeat.
+  std::uint32_t period() const { return period_; }
+
  private:
   struct Plane {
     std::uint32_t divider;
     std::uint32_t slots;
+
+    std::uint32_t pick(std::uint32_t number) const { return number / divider % slots; }
   };
   struct Row {
     std::uint32_t first;
     std::uint32_t plane;
   };
 
+  std::uint32_t period_ = 1;
   std::vector<Plane> planes_;
   std::vector<std::uint32_t> selected_;  // By plane.
   std::vector<Row> rows_;                // By switch.

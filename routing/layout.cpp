@@ -1,12 +1,14 @@
 #include "routing/layout.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <tuple>
 
 namespace sm_ll::routing {
 namespace {
 
-// No fat tree is deeper; the bound keeps a long chain of switches cheap.
+// No fat tree is deeper.
 constexpr std::size_t kPodLevels = 8;
 
 // Disjoint sets of switches, each named after its first member.
@@ -43,17 +45,20 @@ std::vector<std::vector<SwitchId>> switches_by_rank(const Ranks& ranks) {
 }
 
 std::vector<const Host*> hosts_in_tree_order(const Fabric& fabric, const Ranks& ranks) {
+  // The pods that each switch is in, largest first.
+  std::vector<std::array<SwitchId, kPodLevels>> pods(fabric.switch_count());
+  Groups groups(fabric.switch_count());
+  const auto levels = switches_by_rank(ranks);
+  for (std::size_t rank = 0; rank < std::min(levels.size(), kPodLevels); ++rank) {
+    groups.join_level(fabric, ranks, levels[rank]);
+    for (SwitchId at = 0; at < fabric.switch_count(); ++at) pods[at][kPodLevels - 1 - rank] = groups.find(at);
+  }
+
   std::vector<const Host*> order;
   for (const Host& host : fabric.hosts()) order.push_back(&host);
-
-  Groups pods(fabric.switch_count());
-  const auto levels = switches_by_rank(ranks);
-  for (const auto& level : std::span(levels).first(std::min(levels.size(), kPodLevels))) {
-    pods.join_level(fabric, ranks, level);
-    std::ranges::stable_sort(order, {}, [&](const Host* host) { return pods.find(host->leaf); });
-  }
-  std::ranges::stable_sort(order, {},
-                           [&](const Host* host) { return std::pair(!host->compute, ranks[host->leaf]); });
+  std::ranges::sort(order, {}, [&](const Host* host) {
+    return std::tuple(!host->compute, ranks[host->leaf], pods[host->leaf], host->leaf, host->socket.port);
+  });
   return order;
 }
 

@@ -24,7 +24,7 @@ class Repair {
         balanced_(balanced),
         tables_(tables),
         sources_(flows_from_all_hosts(fabric)),
-        fair_(loads_of(balanced)),
+        fair_(host_loads(fabric, balanced)),
         kept_in_use_(fabric.link_count()) {}
 
   void replace_unusable(const Choices& choices) {
@@ -58,7 +58,7 @@ class Repair {
 
   // Returns whether anything moved.
   bool even_out() {
-    const Loads loads = loads_of(tables_);
+    const Loads loads = host_loads(fabric_, tables_);
     const auto on_cable = [&](const Loads& of, LinkId link) {
       return static_cast<double>(of[link]) + of[fabric_.reverse(link)];
     };
@@ -77,15 +77,6 @@ class Repair {
   }
 
  private:
-  Loads loads_of(const Tables& tables) const {
-    Loads loads(fabric_.link_count());
-    Tracer tracer(fabric_);
-    for_each_host_lid(fabric_, [&](const Host& host, Lid lid) {
-      tracer.add_loads(tables[lid], host.leaf, sources_, loads);
-    });
-    return loads;
-  }
-
   template <class Predicate>
   LinkSet links_where(Predicate wanted) const {
     LinkSet links(fabric_.link_count());
@@ -127,15 +118,17 @@ class Repair {
 
 }  // namespace
 
-void repair(const Fabric& fabric, const Choices& choices, const Tables& balanced, Tables& tables) {
-  if (tables == balanced) return;
+bool repair(const Fabric& fabric, const Choices& choices, const Tables& balanced, Tables& tables) {
+  if (tables == balanced) return false;
+  const Tables before = tables;
   Repair work(fabric, balanced, tables);
   work.replace_unusable(choices);
   work.fill_new_cables();
   for (int round = 0; round < kMaxRounds; ++round) {
-    if (!work.even_out()) return;
+    if (!work.even_out()) return tables != before;
   }
   tables = balanced;
+  return true;
 }
 
 }  // namespace sm_ll::routing

@@ -8,7 +8,7 @@ namespace sm_ll::routing {
 //   - it is not among the choices,
 //   - its path should cross a cable that lies idle, or
 //   - its path crosses an overloaded link.
-// None of these holds afterwards, so repairing the result changes nothing.
-void repair(const Fabric& fabric, const Choices& choices, const Tables& balanced, Tables& tables);
+// Returns whether any entry changed.
+bool repair(const Fabric& fabric, const Choices& choices, const Tables& balanced, Tables& tables);
 
 }  // namespace sm_ll::routing

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "routing/balance.hpp"
-#include "routing/repair.hpp"
+#include "routing/choices.hpp"
 
 namespace sm_ll::routing {
 
@@ -12,13 +11,10 @@ class Router {
       : fabric_(fabric), ranks_(rank_switches(fabric)), order_(fabric, ranks_), choices_(fabric, order_) {}
 
   // Balanced from scratch.
-  Tables route() const { return balanced_tables(fabric_, ranks_, choices_); }
+  Tables route() const;
 
   // As close to `current` as a working, balanced fabric allows. `current` may hold anything.
-  Tables reroute(Tables current) const {
-    repair(fabric_, choices_, route(), current);
-    return current;
-  }
+  Tables reroute(Tables current) const;
 
   const TurnOrder& turn_order() const { return order_; }
 

@@ -95,4 +95,14 @@ void for_each_host_lid(const Fabric& fabric, Visit visit) {
   }
 }
 
+// The loads when every host sends to every host LID. All paths must arrive.
+inline Loads host_loads(const Fabric& fabric, const Tables& tables) {
+  Loads loads(fabric.link_count());
+  Tracer tracer(fabric);
+  const auto sources = flows_from_all_hosts(fabric);
+  for_each_host_lid(
+      fabric, [&](const Host& host, Lid lid) { tracer.add_loads(tables[lid], host.leaf, sources, loads); });
+  return loads;
+}
+
 }  // namespace sm_ll::routing

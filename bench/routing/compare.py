@@ -36,7 +36,7 @@ def heading(*titles: str) -> None:
 
 @contextlib.contextmanager
 def managed(fabric: Fabric, engine: str, *options: str) -> Iterator[OpenSm]:
-    """updn and ftree get the roots, without which they give up on a damaged tree. Ours does not."""
+    """updn and ftree get the roots, without which ftree gives up on a damaged tree. Ours does not."""
     roots = ["-a", str(fabric.roots)] if engine in ("updn", "ftree") else []
     with fabric.opensm(engine, *roots, *options) as manager:
         if engine == OURS and manager.engine_used() != OURS:
