@@ -1,11 +1,34 @@
-# Writes env.sh for the build tree now, and for the install once its prefix is known.
-set(prefix ${PROJECT_BINARY_DIR})
-configure_file(${CMAKE_CURRENT_LIST_DIR}/env.sh.in ${SM_LL_ENV_SH} @ONLY)
-# Open MPI stops reading its component path at a folder that does not exist.
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${SM_LL_COMPONENTDIR})
+# Writes env.sh and the modulefile for the build tree now. The install reads this file again, as a script,
+# because `cmake --install --prefix` may still change the prefix.
 
-install(CODE "
-  get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}\" ABSOLUTE)
-  set(SM_LL_COMPONENTDIR ${SM_LL_COMPONENTDIR})
-  configure_file(\"${CMAKE_CURRENT_LIST_DIR}/env.sh.in\" \"${PROJECT_BINARY_DIR}/installed/env.sh\" @ONLY)")
-install(FILES ${PROJECT_BINARY_DIR}/installed/env.sh DESTINATION ${SM_LL_DATADIR})
+# The files go below `staging`, but name `prefix` alone.
+function(sm_ll_write_environment staging prefix)
+  if(prefix MATCHES ":")
+    message(FATAL_ERROR "\"${prefix}\" holds a colon, so it cannot be on a search path. Choose another folder.")
+  endif()
+  string(REGEX REPLACE "([\\\"$`])" "\\\\\\1" shell_prefix "${prefix}")
+  string(REGEX REPLACE "([[\\\"$])" "\\\\\\1" tcl_prefix "${prefix}")
+  set(templates env.sh.in modulefile.in)
+  set(names env.sh modulefiles/sm_ll)
+  foreach(template name IN ZIP_LISTS templates names)
+    set(file "${prefix}/${SM_LL_DATADIR}/${name}")
+    configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${template}" "${staging}${file}" @ONLY NO_SOURCE_PERMISSIONS)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${file}")
+  endforeach()
+  set(CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_MANIFEST_FILES}" PARENT_SCOPE)
+  # Open MPI stops reading its component path at a folder that does not exist.
+  file(MAKE_DIRECTORY "${staging}${prefix}/${SM_LL_COMPONENTDIR}")
+endfunction()
+
+if(SM_LL_IS_INSTALLING)
+  get_filename_component(sm_ll_prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
+  sm_ll_write_environment("$ENV{DESTDIR}" "${sm_ll_prefix}")
+else()
+  sm_ll_write_environment("" "${PROJECT_BINARY_DIR}")
+  install(CODE "
+    set(SM_LL_IS_INSTALLING ON)
+    set(PROJECT_VERSION ${PROJECT_VERSION})
+    set(SM_LL_COMPONENTDIR ${SM_LL_COMPONENTDIR})
+    set(SM_LL_DATADIR ${SM_LL_DATADIR})
+    include([[${CMAKE_CURRENT_LIST_FILE}]])")
+endif()

@@ -1,0 +1,104 @@
+#include "info/node.hpp"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <stdexcept>
+#include <system_error>
+
+#include "allocator/layout.hpp"
+#include "allocator/segment.hpp"
+#include "channel/single_copy.hpp"
+
+namespace sm_ll::info {
+namespace {
+
+int checked(int result, const char* call) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
+  return result;
+}
+
+// The child's exit status is 0 if the body returns true.
+template <class Body>
+pid_t in_child(Body body) {
+  const pid_t child = checked(fork(), "fork");
+  if (child == 0) std::_Exit(body() ? EXIT_SUCCESS : EXIT_FAILURE);
+  return child;
+}
+
+// Two siblings, as ranks are: Yama would let a parent read its child in any case. Returns a wait status.
+int try_single_copy() {
+  std::array<int, 2> ends{};
+  checked(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "socketpair");
+  FileDescriptor ours(ends[0]);
+  FileDescriptor owners(ends[1]);
+  Card card{{1, 2}};
+  card.token_address = reinterpret_cast<uint64_t>(&card.token);
+  char byte = 0;
+
+  card.pid = in_child([&] {
+    ours = {};
+    setenv("PMIX_NAMESPACE", "sm_ll-info", 1);  // Makes our parent the launcher.
+    allow_launchers_ranks_to_copy();
+    return write(owners.get(), &byte, 1) == 1 && read(owners.get(), &byte, 1) == 0;  // Until `ours` closes.
+  });
+  owners = {};
+  checked(static_cast<int>(read(ours.get(), &byte, 1)), "read");
+  const pid_t copier = in_child([&] {
+    const CopyRange range{reinterpret_cast<std::byte*>(&card.token), card.token_address, sizeof(Token)};
+    return SingleCopy().copy(card, Direction::to_peer, range);  // It reads first.
+  });
+  int status = 0;
+  checked(waitpid(copier, &status, 0), "waitpid");
+  ours = {};
+  waitpid(card.pid, nullptr, 0);
+  return status;
+}
+
+}  // namespace
+
+Finding examine_memory(const OpenMpi& open_mpi, uint32_t ranks) {
+  uint64_t budget = open_mpi.number("btl_sm_ll_memory_per_rank").value_or(0);
+  if (budget < kLeastBytesPerRank || budget > kMostBytesPerRank) budget = default_bytes_per_rank(ranks);
+  const size_t bytes = Layout({.members = ranks, .senders = ranks, .bytes_per_sender = budget}).total_bytes();
+  Finding finding{"memory",
+                  Status::ok,
+                  std::to_string(bytes / 1024) + " KiB shared by " + std::to_string(ranks) +
+                      (ranks == 1 ? " rank" : " ranks") + ", from a budget of " +
+                      std::to_string(budget / 1024) + " KiB each",
+                  "",
+                  {{"ranks", ranks}, {"bytes_per_rank", budget}, {"segment_bytes", bytes}}};
+  try {
+    Segment::create(bytes);  // Tries the limits, and takes no page.
+  } catch (const std::runtime_error& error) {
+    finding.status = Status::problem;
+    finding.remedy = std::string("A job ") + error.what();
+  }
+  return finding;
+}
+
+Finding examine_single_copy(const OpenMpi& open_mpi) {
+  const auto found = [](Status status, const char* state, const std::string& text,
+                        const std::string& remedy) {
+    return Finding{"single_copy", status, text, remedy, {{"state", state}}};
+  };
+  if (!open_mpi.flag("btl_sm_ll_single_copy").value_or(true)) {
+    return found(Status::ok, "off", "switched off by btl_sm_ll_single_copy", "");
+  }
+  const int status = try_single_copy();
+  if (status == 0) return found(Status::ok, "allowed", "a trial copy between two processes worked", "");
+  if (WIFSIGNALED(status)) {
+    return found(Status::problem, "fatal", "a seccomp filter kills a process that calls process_vm_readv",
+                 "Set OMPI_MCA_btl_sm_ll_single_copy=0.");
+  }
+  int scope = 0;
+  std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> scope;
+  return found(Status::warning, "denied", "denied, so all large messages are copied through shared memory",
+               scope > 1
+                   ? "As root, set kernel.yama.ptrace_scope to 1. It is " + std::to_string(scope) + "."
+                   : "Allow process_vm_readv and process_vm_writev in the container's seccomp profile.");
+}
+
+}  // namespace sm_ll::info

@@ -1,0 +1,116 @@
+#include "info/open_mpi.hpp"
+
+#include <CLI/Error.hpp>  // Validators.hpp needs it first.
+#include <CLI/Validators.hpp>
+#include <array>
+#include <cstdio>
+#include <sstream>
+#include <system_error>
+
+namespace sm_ll::info {
+namespace {
+
+struct Reply {
+  bool has_succeeded = false;
+  std::vector<std::string> lines;
+
+  std::string first_line() const { return lines.empty() ? "" : lines.front(); }
+};
+
+Reply run(const char* command) {
+  FILE* pipe = popen(command, "r");  // NOLINT(bugprone-command-processor): the commands are constants.
+  if (pipe == nullptr) throw std::system_error(errno, std::generic_category(), command);
+  std::string output;
+  std::array<char, 4096> block{};
+  while (const size_t bytes = std::fread(block.data(), 1, block.size(), pipe))
+    output.append(block.data(), bytes);
+  return {pclose(pipe) == 0, CLI::detail::split(output, '\n')};
+}
+
+// From "mpirun (Open MPI) 4.1.4rc1". Empty for another MPI.
+std::string version_in(const std::string& banner) {
+  constexpr std::string_view kName = "(Open MPI) ";
+  const size_t name = banner.find(kName);
+  if (name == std::string::npos) return "";
+  const std::string rest = banner.substr(name + kName.size());
+  return rest.substr(0, rest.find_first_not_of("0123456789."));
+}
+
+}  // namespace
+
+OpenMpi::OpenMpi() : finding_(ask()) {}
+
+Finding OpenMpi::ask() {
+  const std::string built_for = SM_LL_OPENMPI_VERSION;
+  const std::string mpirun = run("command -v mpirun").first_line();
+  const std::string banner = run("mpirun --version 2>&1 </dev/null").first_line();
+  const std::string version = version_in(banner);
+  const auto found = [&](Status status, const std::string& text, const std::string& remedy) {
+    return Finding{"open_mpi",
+                   status,
+                   text,
+                   remedy,
+                   {{"mpirun", mpirun}, {"version", version}, {"built_for", built_for}}};
+  };
+  const std::string use_ours = "Put Open MPI " + built_for + " first on PATH and LD_LIBRARY_PATH";
+
+  if (mpirun.empty()) return found(Status::problem, "there is no mpirun on PATH", use_ours + ".");
+  if (version.empty()) {
+    return found(Status::problem, mpirun + " is not a working Open MPI; it says: " + banner, use_ours + ".");
+  }
+  if (version != built_for) {
+    return found(
+        Status::problem, mpirun + " is Open MPI " + version + ", but this build is for " + built_for,
+        use_ours + ", or build sm_ll again with -DMPI_C_COMPILER set to the mpicc of " + version + ".");
+  }
+  const Reply reply = run("ompi_info --all --parsable 2>&1 </dev/null");
+  if (!reply.has_succeeded) {
+    return found(Status::problem, "ompi_info fails: " + reply.first_line(),
+                 "Run ompi_info for the whole message. " + use_ours + ".");
+  }
+  for (const std::string& line : reply.lines) read(line);
+  return found(Status::ok, mpirun + " is Open MPI " + version + ", as this build needs", "");
+}
+
+// "mca:FRAMEWORK:COMPONENT:version:..." or "mca:FRAMEWORK:COMPONENT:param:NAME:FIELD:TEXT".
+void OpenMpi::read(const std::string& line) {
+  std::istringstream stream(line);
+  std::array<std::string, 6> words;
+  for (std::string& word : words) std::getline(stream, word, ':');
+  const auto& [start, framework, component, kind, name, field] = words;
+  if (start != "mca") return;
+  if (kind == "version") components_.insert(framework + ":" + component);
+  if (kind != "param") return;
+
+  std::string text;
+  std::getline(stream, text);
+  if (text.find(':') != std::string::npos) CLI::detail::remove_quotes(text);  // Quoted only then.
+  if (field == "value") parameters_[name].value = text;
+  if (field == "source") parameters_[name].source = text;
+  if (field == "help") parameters_[name].help = text;
+}
+
+std::string OpenMpi::text(const std::string& parameter, const std::string& fallback) const {
+  const auto found = parameters_.find(parameter);
+  return found != parameters_.end() ? found->second.value : fallback;
+}
+
+std::optional<uint64_t> OpenMpi::number(const std::string& parameter) const {
+  std::string value = text(parameter);
+  if (value.empty() || value.find_first_of("+-.") != std::string::npos) return std::nullopt;
+  try {
+    if (!CLI::AsSizeValue(false)(value).empty()) return std::nullopt;  // Turns "1K" into "1024".
+    return std::stoull(value);
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<bool> OpenMpi::flag(const std::string& parameter) const {
+  const std::string value = CLI::detail::to_lower(CLI::detail::trim_copy(text(parameter)));
+  if (std::set<std::string>{"1", "true", "yes", "on", "enabled"}.contains(value)) return true;
+  if (std::set<std::string>{"0", "false", "no", "off", "disabled"}.contains(value)) return false;
+  return std::nullopt;
+}
+
+}  // namespace sm_ll::info

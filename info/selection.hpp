@@ -1,0 +1,13 @@
+// Which components Open MPI would choose for `mpirun --mca btl sm_ll,openib`, and with what settings.
+#pragma once
+
+#include <vector>
+
+#include "info/open_mpi.hpp"
+
+namespace sm_ll::info {
+
+// Empty if Open MPI has not answered.
+std::vector<Finding> examine_selection(const OpenMpi& open_mpi);
+
+}  // namespace sm_ll::info
