@@ -62,11 +62,12 @@ void poll_until_mappings_are(int mappings) {
 
 void require_no_growth(int mappings, int rounds, const std::function<void()>& round) {
   round();
-  poll_until_mappings_are(mappings);
   const int descriptors = open_descriptors();
   const uint64_t segment_bytes = counter("segment_bytes");
   const int64_t memory = private_bytes();
   for (int done = 1; done < rounds; ++done) round();
+  // A peer that is still running may not have closed its last few yet.
+  EXPECT_LE(segment_mappings(), mappings + 20);
   poll_until_mappings_are(mappings);
   EXPECT_LE(counter("segment_bytes"), segment_bytes);
   EXPECT_LE(private_bytes(), memory + 8 * kMiB);
