@@ -23,7 +23,10 @@ Handle deferred;
 int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoint** endpoints,
               opal_bitmap_t* reachable) {
   return mca::guarded([&] {
-    if (reachable != nullptr) mca::stop_counting_self_twice("sm_ll");
+    if (reachable != nullptr) {  // as in MPI_Init, and not when a single peer is looked up
+      mca::choose_window_btl_by_reach("openib");
+      mca::stop_counting_self_twice("sm_ll");
+    }
     for (size_t index = 0; index < count; ++index) {
       opal_proc_t& process = *processes[index];
       const auto address = mca::fetch<Address>(module.btl_component->btl_version, process);
@@ -255,7 +258,7 @@ Module* start_module(mca_btl_base_component_t& component, const Port& port, cons
   describe_module(component, port);
   auto started = std::make_unique<Transport>(module, port, settings, buffer_bytes);
   mca::publish(component.btl_version, started->address());
-  mca::choose_window_btl_by_reach("openib");
+
   transport = started.release();
   return &module;
 }

@@ -9,9 +9,8 @@
 #include <thread>
 
 #include "mca/messages.hpp"
-#include "mca/open_mpi.hpp"
+#include "mca/pmix.hpp"
 #include "opal/mca/hwloc/base/base.h"
-#include "opal/mca/pmix/pmix.h"
 #include "opal/util/argv.h"
 
 namespace sm_ll::mca {
@@ -31,9 +30,16 @@ bool is_first_on_node(const char* mark) {
 
 }  // namespace
 
-bool job_spans_nodes() { return ompi_proc_world_size() > opal_process_info.num_local_peers + 1; }
+bool job_spans_nodes() {
+  return ompi_proc_world_size() > static_cast<int>(opal_process_info.num_local_peers) + 1;
+}
 
-std::string host_of(opal_proc_t& process) { return opal_get_proc_hostname(&process); }
+std::string host_of(opal_proc_t& process) {
+  char* text = opal_get_proc_hostname(&process);
+  std::string host = text;
+  if (OPAL_MAJOR_VERSION >= 5) std::free(text);
+  return host;
+}
 
 hwloc_topology* topology() {
   return opal_hwloc_base_get_topology() == OPAL_SUCCESS ? opal_hwloc_topology : nullptr;
@@ -84,7 +90,7 @@ void fail_once_per_node(std::string_view text) {
   if (is_first_on_node("sm_ll.failed")) {
     say(text);
     // Stay until the launcher ends all ranks at once, or our peers would report losing us.
-    opal_pmix.abort(EXIT_FAILURE, "sm_ll", nullptr);
+    ask_launcher_to_abort(EXIT_FAILURE, "sm_ll");
   }
   std::this_thread::sleep_for(10s);
   std::_Exit(EXIT_FAILURE);

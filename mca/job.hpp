@@ -20,7 +20,7 @@ bool is_only_network_btl(std::string_view name);
 
 // osc/rdma gives every window, even one within a node, to a BTL whose name is on a list of its own. This
 // takes the name off that list, unless the user wrote it, so that a window gets the fastest BTL that reaches
-// all its ranks. Call from the BTL's init function.
+// all its ranks. Call from add_procs: osc/rdma is opened after the BTLs have started.
 void choose_window_btl_by_reach(std::string_view name);
 
 // osc/rdma of Open MPI 4 counts a BTL whose atomics mix with the CPU's as reaching one rank more, itself.

@@ -132,12 +132,14 @@ def with_our_components() -> list[str]:
 def qemu_command(image: Path, folder: Path, guest: int) -> list[str]:
     name = folder / f"guest{guest}"
     # On a busy host the kernel measures the TSC's rate wrongly, and its clock would run many times too fast.
-    kernel_words = ("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check tsc=unstable "
-                    f'init_on_alloc=0 number={guest} bed="{folder}" setup="{HERE / "guest_setup.sh"}"')
+    kernel_words = ("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check "
+                    f'tsc=unstable init_on_alloc=0 number={guest} bed="{folder}" '
+                    f'setup="{HERE / "guest_setup.sh"}"')
     command = [guest_image.program("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-m", "2G",
-               "-smp", os.environ.get("SM_LL_GUEST_CPUS", "1"), "-nodefaults", "-display", "none", "-no-reboot",
+               "-smp", os.environ.get("SM_LL_GUEST_CPUS", "1"), "-nodefaults", "-display", "none",
                "-kernel", str(image / "kernel"), "-initrd", str(image / "initramfs"), "-append", kernel_words,
-               "-serial", "stdio", "-serial", f"pipe:{name}.jobs", "-monitor", f"unix:{name}.monitor,server,nowait"]
+               "-serial", "stdio", "-serial", f"pipe:{name}.jobs", "-no-reboot",
+               "-monitor", f"unix:{name}.monitor,server,nowait"]
     for tag, path, mode in (("root", "/", "on"), ("usr", "/usr", "on"), ("bed", str(folder), "off")):
         command += ["-virtfs", f"local,path={path},mount_tag={tag},readonly={mode},security_model=none,"
                     "multidevs=remap"]
@@ -173,9 +175,10 @@ def qemu(image: Path, folder: Path, guest: int) -> Iterator[None]:
     os.mkfifo(f"{name}.jobs.out")
     # The shell marks the guest's end for every process that waits on it. setpriv ends both with their parent.
     tied = ["setpriv", "--pdeathsig", "KILL"]
+    command = [*tied, "sh", "-c", '"$@"; : >"$0"', f"{name}.stopped"]
+    command += [*tied, *qemu_command(image, folder, guest)]
     with open(f"{name}.log", "wb") as log, subprocess.Popen(
-            [*tied, "sh", "-c", '"$@"; : >"$0"', f"{name}.stopped", *tied, *qemu_command(image, folder, guest)],
-            stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
         try:
             yield
         finally:

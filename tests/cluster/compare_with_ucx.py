@@ -7,8 +7,8 @@ import sys
 import bed
 
 OPENIB = "--mca btl self,openib".split()
-UCX = ("--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_NET_DEVICES=rxe0:1 "
-       "-x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_UD_VERBS_ETH_DGID_CHECK=n").split()
+UCX = ("--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any "
+       "-x UCX_NET_DEVICES=rxe0:1 -x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_UD_VERBS_ETH_DGID_CHECK=n").split()
 
 
 def costs(guests: bed.Bed, transport: list[str], program: str) -> dict[str, float]:
@@ -16,7 +16,8 @@ def costs(guests: bed.Bed, transport: list[str], program: str) -> dict[str, floa
     if job.wait(300) != 0:
         raise RuntimeError(job.output())
     lines = (line.partition(": ") for line in job.read("stdout").splitlines())
-    return {name: float(value) for name, _, value in lines if name.startswith(("start-up", "packets", "pinned"))}
+    kinds = ("start-up", "packets", "pinned")
+    return {name: float(value) for name, _, value in lines if name.startswith(kinds)}
 
 
 def main(program: str, runs: int) -> None:

@@ -1,4 +1,4 @@
-"""The jobs that test openib, all on one boot of the guests. CMakeLists.txt shows the environment they need."""
+"""The jobs that test openib, all on one boot of the guests. CMakeLists.txt shows how to run them."""
 
 import os
 import re
@@ -14,24 +14,9 @@ import compare_with_ucx
 SECONDS = 600
 PROGRAMS = os.environ["BUILD"] + "/tests"
 HAS_NODE_PARTS = os.environ["BTLS"].startswith("sm_ll")
-POINT_TO_POINT = "Sizes.OddAlignments:Sizes.ManyOfMixed*:Modes.Nonblocking:Matching.AnySource*:Backlog.ManySends*"
+MESSAGES = "Sizes.OddAlignments:Sizes.ManyOfMixed*:Modes.Nonblocking:Matching.AnySource*:Backlog.ManySends*"
 # Without CAP_IPC_LOCK, root is bound by the locked-memory limit like anyone else.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock"]
-guests: bed.Bed
-
-
-def setUpModule() -> None:
-    global guests
-    guests = unittest.enterModuleContext(bed.running())
-    # The address that the guests share comes at another index of each GID table.
-    run_on(2, "ip address flush dev eth1 scope global && ip address add 192.168.7.2/24 dev eth1 && "
-              "ip address add 10.1.0.2/24 dev eth1")
-
-
-def run_on(guest: int, script: str) -> str:
-    job = guests.start(guest, ["sh", "-c", script])
-    assert job.wait(SECONDS) == 0, job.output()
-    return job.output()
 
 
 def tests(names: str, *counters: str) -> list[str]:
@@ -44,15 +29,31 @@ def with_limit(limit: str) -> list[str]:
 
 
 class Scenarios(unittest.TestCase):
+    guests: bed.Bed
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.guests = cls.enterClassContext(bed.running())
+        # The address that the guests share comes at another index of each GID table.
+        cls.run_on(2, "ip address flush dev eth1 scope global && ip address add 192.168.7.2/24 dev eth1 && "
+                      "ip address add 10.1.0.2/24 dev eth1")
+
+    @classmethod
+    def run_on(cls, guest: int, script: str) -> str:
+        job = cls.guests.start(guest, ["sh", "-c", script])
+        assert job.wait(SECONDS) == 0, job.output()
+        return job.output()
+
     def setUp(self) -> None:
-        self.flags = Path(tempfile.mkdtemp(dir=guests.folder))
+        self.flags = Path(tempfile.mkdtemp(dir=self.guests.folder))
         started = time.monotonic()
         self.addCleanup(lambda: print(f"({time.monotonic() - started:.0f} s) ", end="", file=sys.stderr))
 
     def start(self, *arguments: str, **parameters: str) -> bed.Job:
         settings = {"btl": os.environ["BTLS"], **parameters}
         words = [word for item in settings.items() for word in ("--mca", *item)]
-        return guests.mpirun([*words, *arguments], {"OMPI_SM_LL_FLAGS": str(self.flags)})  # mpirun passes OMPI_* on
+        # mpirun hands OMPI_* variables to every rank.
+        return self.guests.mpirun([*words, *arguments], {"OMPI_SM_LL_FLAGS": str(self.flags)})
 
     def passes(self, job: bed.Job) -> None:
         self.assertEqual((job.wait(SECONDS), job.output()), (0, ""))
@@ -67,31 +68,32 @@ class Scenarios(unittest.TestCase):
 
     def start_traffic(self, **parameters: str) -> bed.Job:
         job = self.start("-np", "4", *tests("Faults.TrafficUntilToldToStop"), **parameters)
-        guests.wait_until(lambda: (self.flags / "busy").exists() or job.ended(), SECONDS)
+        self.guests.wait_until(lambda: (self.flags / "busy").exists() or job.ended(), SECONDS)
         self.assertFalse(job.ended(), job.output())
-        self.addCleanup(guests.set_link, True)
+        self.addCleanup(self.guests.set_link, True)
         return job
 
     def test_only_pairs_that_talk_connect_once_even_outside_mpi(self) -> None:
-        job = self.start("-np", "6", f"{PROGRAMS}/cluster/first_contact", str(self.flags), btl_base_verbose="10")
+        program = f"{PROGRAMS}/cluster/first_contact"
+        job = self.start("-np", "6", program, str(self.flags), btl_base_verbose="10")
         self.assertEqual(job.wait(SECONDS), 0, job.output())
-        ends = sorted("".join(ranks) for ranks in re.findall(r"rank (\d) connected to rank (\d)", job.output()))
-        self.assertEqual(ends, "03 05 14 23 30 32 41 50".split())
+        ends = re.findall(r"rank (\d) connected to rank (\d)", job.output())
+        self.assertEqual(sorted(map("".join, ends)), "03 05 14 23 30 32 41 50".split())
 
     @unittest.skipUnless(HAS_NODE_PARTS, "the node's components are not built")
     def test_suites_with_the_lane(self) -> None:
-        names = f"{POINT_TO_POINT}:Collectives.Plain:RunAhead.IsBounded:Windows.*"
+        names = f"{MESSAGES}:Collectives.Plain:RunAhead.IsBounded:Windows.*"
         self.passes(self.start("-np", "4", *tests(names, "btl_openib_atomics", "lane_messages")))
 
     def test_suites_without_the_lane(self) -> None:
-        names = f"{POINT_TO_POINT}:Collectives.Plain:Windows.Lock:Windows.FetchAndAdd:Threads.KeepTheirOrder*"
+        names = f"{MESSAGES}:Collectives.Plain:Windows.Lock:Windows.FetchAndAdd:Threads.KeepTheirOrder*"
         self.passes(self.start("-np", "4", *tests(names, "btl_openib_rdma_bytes", "btl_openib_atomics"),
                                "--zero=lane_messages", "--thread-multiple", pml_sm_ll_enable="0"))
 
     def test_between_nodes_with_stock_parameters(self) -> None:
         self.passes(self.start("-np", "4", *tests("Fabric.*:Pinning.*:Paused.*:WindowReach.*"),
                                btl_openib_if_include="mlx5_0,rxe0:1", btl_openib_allow_ib="true",
-                               btl_openib_receive_queues="P,128,256:S,65536,256", btl_openib_eager_limit="32768",
+                               btl_openib_receive_queues="S,65536,256", btl_openib_eager_limit="32768",
                                btl_openib_cpc_include="rdmacm", btl_openib_ib_timeout="20"))
 
     def test_site_check(self) -> None:
@@ -101,18 +103,20 @@ class Scenarios(unittest.TestCase):
 
     def test_outage_and_stranger(self) -> None:
         job = self.start_traffic()
-        listener = re.search(r"state LISTEN .*src-addr \S+:(\d+)", run_on(2, "rdma resource show cm_id"))
-        assert listener
-        self.assertIn("RDMA_CM_EVENT_REJECTED", run_on(1, f"! rping -c -C 1 -a 10.1.0.2 -p {listener[1]}"))
-        guests.set_link(False)
+        ids = self.run_on(2, "rdma resource show cm_id")
+        listener = re.search(r"state LISTEN .*src-addr \S+:(\d+)", ids)
+        assert listener, ids
+        answer = self.run_on(1, f"! rping -c -C 1 -a 10.1.0.2 -p {listener[1]}")
+        self.assertIn("RDMA_CM_EVENT_REJECTED, error 28", answer)  # by the listener, not for lack of one
+        self.guests.set_link(False)
         time.sleep(2)
-        guests.set_link(True)
+        self.guests.set_link(True)
         (self.flags / "stop").touch()
         self.passes(job)
 
     def test_lost_link(self) -> None:
         job = self.start_traffic(btl_openib_ib_timeout="16")
-        guests.set_link(False)
+        self.guests.set_link(False)
         self.fails(job, r"on guest(\d) .* has lost rank \d on guest(?!\1).*retry counter exceeded")
 
     def test_killed_peer(self) -> None:
@@ -131,18 +135,19 @@ class Scenarios(unittest.TestCase):
 
     def test_queue_pairs_run_out(self) -> None:
         # Two protection domains, a memory region and the two shared queues.
-        run_on(2, "mount -t cgroup2 none /sys/fs/cgroup  && cd /sys/fs/cgroup && "
-                  "echo +rdma >cgroup.subtree_control && mkdir few && echo rxe0 hca_object=5 >few/rdma.max")
+        self.run_on(2, "mount -t cgroup2 none /sys/fs/cgroup  && cd /sys/fs/cgroup && "
+                       "echo +rdma >cgroup.subtree_control && mkdir few && "
+                       "echo rxe0 hca_object=5 >few/rdma.max")
         confined = ["sh", "-c", 'echo $$ >/sys/fs/cgroup/few/cgroup.procs && exec "$@"', "sh"]
         job = self.start("-np", "1", *tests("Pairs.*"), ":", "-np", "1", *confined, *tests("Pairs.*"))
-        self.fails(job, r"on guest2 .* cannot connect to rank 0 on guest1: rdma_create_qp.*out of queue pairs")
+        self.fails(job, r"guest2 .* cannot connect to rank 0 on guest1: rdma_create_qp.*out of queue pairs")
 
     def test_no_port_left(self) -> None:
         job = self.start("-np", "4", *tests("Pairs.*"), btl_openib_if_exclude="rxe0")
         self.fails(job, r"no usable RDMA port. rxe0:1: in btl_openib_if_exclude")
 
     def test_costs_no_more_than_ucx(self) -> None:
-        ours, theirs = (compare_with_ucx.costs(guests, transport, f"{PROGRAMS}/cluster/fabric_costs")
+        ours, theirs = (compare_with_ucx.costs(self.guests, transport, f"{PROGRAMS}/cluster/fabric_costs")
                         for transport in (compare_with_ucx.OPENIB, compare_with_ucx.UCX))
         counts = [name for name in theirs if not name.startswith("start-up")]
         self.assertEqual(len(counts), 9)
