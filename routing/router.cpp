@@ -19,7 +19,7 @@ Tables Router::route() const {
 // The numbers are read from the tables that a pass then changes. Passes repeat until one changes nothing,
 // so that the next call will not either.
 Tables Router::reroute(Tables current) const {
-  const Tables fresh = route();
+  Tables fresh = route();
   if (current == fresh) return current;
   const Loads best = host_loads(fabric_, fresh);
   const auto nearly_as_good = [&](const Loads& loads) {
