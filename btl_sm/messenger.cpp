@@ -10,7 +10,7 @@ constexpr size_t kLargestPrivateMessage = 256;
 
 void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes) {
   if (bytes == 0) return;  // The convertor is then not set up.
-  if (opal_convertor_need_buffers(convertor) != 0) {
+  if (mca::needs_packing(*convertor)) {
     mca::pack(*convertor, {to, bytes});
     return;
   }
@@ -23,6 +23,11 @@ void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes) {
 
 Messenger::Messenger(Node& node, mca_btl_base_module_t& module) : node_(node), module_(module) {
   node.listen(Kind::btl, *this);
+}
+
+Endpoint& Messenger::endpoint_for(Peer& peer) {
+  if (peer.endpoint == nullptr) peer.endpoint = &endpoints_.emplace_back(Endpoint{&peer, nullptr});
+  return endpoint_of(handle_of(peer));
 }
 
 mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint32_t flags, bool may_refuse) {
@@ -115,6 +120,7 @@ void Messenger::next_round() {
 }
 
 void Messenger::receive(Peer& from, const Message& message) {
+  if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A guest may send before our add_procs.
   mca_btl_base_endpoint_t* handle = handle_of(from);
   const Unlocked unlocked(node_.lock());
   mca::deliver(module_, handle, message.label.tag, message.body);

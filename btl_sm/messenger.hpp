@@ -13,6 +13,9 @@ class Messenger final : private Receiver {
  public:
   Messenger(Node& node, mca_btl_base_module_t& module);
 
+  // Made on first use, and kept until finalize. For this one the caller does hold the lock.
+  Endpoint& endpoint_for(Peer& peer);
+
   // Null or false: refused for now.
   mca_btl_base_descriptor_t* allocate(Endpoint& to, size_t bytes, uint32_t flags, bool may_refuse);
   bool send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
@@ -43,6 +46,7 @@ class Messenger final : private Receiver {
   mca_btl_base_module_t& module_;
   mca::SendGate gate_;
   std::atomic<bool> has_refused_ = false;  // Relaxed: it only spares idle progress calls the lock.
+  std::deque<Endpoint> endpoints_;
   std::deque<Descriptor> descriptors_;
   std::vector<Descriptor*> spare_;
 };

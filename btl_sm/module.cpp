@@ -25,7 +25,6 @@ struct State {
   mca::Runtime runtime;
   Messenger messenger{runtime.node, module};
   RemoteAccess remote_access{runtime.node, runtime.bulk};
-  std::deque<Endpoint> endpoints;
   bool reports;
 };
 
@@ -50,8 +49,7 @@ int add_procs(Module*, size_t count, opal_proc_t** processes, Handle** handles, 
       Peer* peer = state->runtime.reach(*processes[index]);
       if (peer == nullptr) continue;
       const std::lock_guard guard(node.lock());
-      if (peer->endpoint == nullptr)
-        peer->endpoint = &state->endpoints.emplace_back(Endpoint{peer, processes[index]});
+      state->messenger.endpoint_for(*peer).process = processes[index];
       handles[index] = handle_of(*peer);
       if (reachable != nullptr) opal_bitmap_set_bit(reachable, static_cast<int>(index));
     }
@@ -171,7 +169,7 @@ int atomic_fop(Module*, Handle* at, void* local, uint64_t remote, Registration*,
 int atomic_cswap(Module*, Handle* at, void* local, uint64_t remote, Registration*, Registration*,
                  uint64_t compare, uint64_t value, int flags, int, RdmaCallback callback, void* context,
                  void* data) {
-  if (!mca::can_trust_compare_and_swap(*endpoint_of(at).process)) return OPAL_ERR_NOT_SUPPORTED;
+  if (!mca::can_trust_compare_and_swap(endpoint_of(at).process)) return OPAL_ERR_NOT_SUPPORTED;
   return start_atomic({remote, value, compare, AtomicKind::compare_and_swap, is_32_bit(flags)},
                       {&module, at, local, callback, context, data});
 }
@@ -225,6 +223,7 @@ int progress() {
     Node& node = state->runtime.node;
     // The launcher sets this only if it knows; it does not see affinity masks.
     if (node.is_crowded()) opal_progress_yield_when_idle = true;
+    state->runtime.notice_threads();
     state->messenger.next_round();
     int moved = 0;
     for (int now = 1; now != 0 && moved < kMostPerCall; moved += now) now = node.poll();

@@ -3,8 +3,8 @@
 
 #include "coll_sm/module.hpp"
 #include "mca/communicator.hpp"
-#include "mca/datatype.hpp"
 #include "mca/identity.hpp"
+#include "mca/instance.hpp"
 #include "mca/parameter.hpp"
 #include "mca/version.hpp"
 
@@ -22,7 +22,7 @@ int declare() {
   return mca::guarded([] {
     if (mca::version_mismatch()) return OMPI_ERR_NOT_AVAILABLE;  // The BTL says why, if it was asked for.
     enable.declare(mca_coll_sm_ll_component.collm_version);
-    mca::wishes.collectives = [] { return enable.is_on() && !mca::may_have_device_buffers(); };
+    mca::wishes.collectives = [] { return enable.is_on() && !mca::needs_stock_paths(); };
     return OMPI_SUCCESS;
   });
 }

@@ -6,7 +6,7 @@ if(TARGET sm_ll_channel)
   target_link_libraries(sm_ll_core PRIVATE sm_ll_channel)
 endif()
 target_compile_options(sm_ll_core PRIVATE -fno-semantic-interposition PUBLIC -fno-plt)
-target_link_options(sm_ll_core PRIVATE LINKER:-z,defs LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+target_link_options(sm_ll_core PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 set_target_properties(sm_ll_core PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SM_LL_LIBDIR})
 install(TARGETS sm_ll_core DESTINATION ${SM_LL_LIBDIR})

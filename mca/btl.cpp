@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <string_view>
 
 #include "ompi/mca/bml/bml.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
@@ -46,10 +47,17 @@ bool is_in_ob1(mca_btl_base_rdma_completion_fn_t callback) {
   return inside;
 }
 
+// Open MPI 5 has osc/rdma in the same library as ob1. Whatever either passes is an object with a class.
+bool is_ob1_transfer(const void* object) {
+  return OPAL_MAJOR_VERSION < 5 || static_cast<const opal_object_t*>(object)->obj_class->cls_name ==
+                                       std::string_view("mca_pml_ob1_rdma_frag_t");
+}
+
 }  // namespace
 
 bool is_for_ob1(const GetCall& get) {
-  if (get.callback_data == nullptr || !is_in_ob1(get.callback)) return false;
+  if (get.callback_data == nullptr || !is_in_ob1(get.callback) || !is_ob1_transfer(get.callback_data))
+    return false;
   const auto& transfer = *static_cast<const Ob1Transfer*>(get.callback_data);
   return transfer.length == get.size && transfer.local_address == get.local_address &&
          transfer.route->btl == get.module;

@@ -3,12 +3,23 @@
 
 #include "mca/open_mpi.hpp"
 
+#if OMPI_MAJOR_VERSION < 5
+#pragma weak ompi_group_get_proc_ptr_raw  // See mca/version.hpp.
+#endif
+
 namespace sm_ll::mca {
 
+// has_common_context_id: whether every member knows the communicator by the same id. All answer alike.
+#if OMPI_MAJOR_VERSION < 5
 inline uint32_t context_id(const ompi_communicator_t& communicator) { return communicator.c_contextid; }
-
-// Whether every member knows the communicator by the same context id.
 inline bool has_common_context_id(const ompi_communicator_t& /*communicator*/) { return true; }
+#else
+inline uint32_t context_id(const ompi_communicator_t& communicator) { return communicator.c_index; }
+// Not for one that was made from groups alone, as in a session; but again for one derived from that.
+inline bool has_common_context_id(const ompi_communicator_t& communicator) {
+  return OMPI_COMM_IS_GLOBAL_INDEX(&communicator) != 0;
+}
+#endif
 
 // Does not make Open MPI create its record of that process.
 inline opal_process_name_t name_in(ompi_group_t* group, int rank) {

@@ -8,7 +8,6 @@
 #include "channel/strided_packer.hpp"
 #include "mca/btl.hpp"
 #include "opal/datatype/opal_datatype_internal.h"
-#include "opal/runtime/opal_params.h"
 
 namespace sm_ll::mca {
 namespace {
@@ -101,7 +100,5 @@ void copy(const TypedBuffer& to, const TypedBuffer& from) {
     left -= bytes;
   }
 }
-
-bool may_have_device_buffers() { return OPAL_CUDA_SUPPORT != 0 && opal_cuda_support; }
 
 }  // namespace sm_ll::mca

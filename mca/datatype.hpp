@@ -42,7 +42,4 @@ struct TypedBuffer {
 // Copies as much as fits.
 void copy(const TypedBuffer& to, const TypedBuffer& from);
 
-// Whether a buffer may lie in a GPU, where only Open MPI's own components can reach it.
-bool may_have_device_buffers();
-
 }  // namespace sm_ll::mca

@@ -9,7 +9,12 @@
 
 namespace sm_ll::mca {
 
+#if OMPI_MAJOR_VERSION < 5
 inline mca_base_component_t pml_identity() { return {MCA_PML_BASE_VERSION_2_0_0, SM_LL_NAME_AND_VERSION}; }
 inline mca_base_component_t coll_identity() { return {MCA_COLL_BASE_VERSION_2_0_0, SM_LL_NAME_AND_VERSION}; }
+#else
+inline mca_base_component_t pml_identity() { return {MCA_PML_BASE_VERSION_2_1_0, SM_LL_NAME_AND_VERSION}; }
+inline mca_base_component_t coll_identity() { return {MCA_COLL_BASE_VERSION_2_4_0, SM_LL_NAME_AND_VERSION}; }
+#endif
 
 }  // namespace sm_ll::mca

@@ -4,14 +4,13 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "mca/open_mpi.hpp"
-#include "opal/mca/pmix/pmix.h"
+#include "mca/pmix.hpp"
 
 namespace sm_ll::mca {
 
 void publish_bytes(const mca_base_component_2_1_0_t& component, std::span<const std::byte> record) {
   int status = OPAL_SUCCESS;
-  OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &component, const_cast<std::byte*>(record.data()),
+  OPAL_MODEX_SEND(status, kWholeJob, &component, const_cast<std::byte*>(record.data()),
                   static_cast<int32_t>(record.size()));
   if (status != OPAL_SUCCESS) throw std::runtime_error("cannot publish our address through the launcher");
 }

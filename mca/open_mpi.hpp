@@ -10,6 +10,19 @@ static inline bool opal_thread_compare_exchange_strong_ptr(volatile intptr_t* ad
                                                            void* desired) {
   return opal_thread_compare_exchange_strong_ptr(address, static_cast<void**>(expected), desired);
 }
+#else
+extern "C" {
+#include "opal/util/event.h"  // It opens extern "C" twice and closes it once.
+}
+}
+#include "opal/class/opal_hash_table.h"
+// communicator.h passes a void* where this takes a void**.
+extern "C++" {
+static inline int opal_hash_table_get_value_ptr(opal_hash_table_t* table, const void* key, size_t key_bytes,
+                                                void* value) {
+  return opal_hash_table_get_value_ptr(table, key, key_bytes, static_cast<void**>(value));
+}
+}
 #endif
 
 // These two lack C linkage of their own.

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "mca/activity.hpp"
+#include "mca/instance.hpp"
 #include "mca/messages.hpp"
 #include "mca/modex.hpp"
 #include "mca/placement.hpp"
@@ -32,7 +33,7 @@ Card own_card(bool allows_single_copy, bool has_threads) {
   card.host = host_identity();
   card.cache = placement.cache;
   card.numa_node = placement.numa_node;
-  card.has_threads = has_threads;
+  card.has_threads = has_threads || may_gain_threads();
   card.wants_lane = wishes.lane != nullptr && wishes.lane();
   card.wants_collectives = wishes.collectives != nullptr && wishes.collectives();
   card.allows_single_copy = allows_single_copy;
@@ -61,7 +62,10 @@ Runtime::Runtime(const mca_base_component_t& component, NodeSettings settings, b
   instance_ = this;
 }
 
-Runtime::~Runtime() { instance_ = nullptr; }
+Runtime::~Runtime() {
+  if (on_end != nullptr) on_end();
+  instance_ = nullptr;
+}
 
 void Runtime::join(std::span<opal_proc_t*> processes) {
   std::map<opal_vpid_t, Card> found{{opal_proc_local_get()->proc_name.vpid, node.card()}};
@@ -81,6 +85,25 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   if (node.home().layout().board_bytes != 0) board.emplace(node.home());
   has_other_transports_ = cards.size() < static_cast<size_t>(ompi_proc_world_size());
   waiter.start();
+  before_end_without_fence([] { guarded([] { instance_->send_backlog(); }); });
+}
+
+// Open MPI takes these messages for sent, and their receivers may still be waiting for them.
+void Runtime::send_backlog() {
+  waiter.wait_until(Awaited::unknown, [this] {
+    const std::lock_guard guard(node.lock());
+    return std::ranges::all_of(node.members(), [](const Peer& peer) { return peer.messages.empty(); });
+  });
+}
+
+void Runtime::admit_threads() {
+  // The ranks have already agreed to mix the lane with ob1, which threads must not do.
+  if (has_other_transports() && all_members(&Card::wants_lane)) {
+    fail(
+        "a session asks for MPI_THREAD_MULTIPLE after MPI_Init did not. Ask for it in MPI_Init_thread too, "
+        "or run with --mca pml_sm_ll_enable 0.");
+  }
+  node.lock().enable();
 }
 
 Peer* Runtime::reach(const opal_proc_t& process) {

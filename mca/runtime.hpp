@@ -40,6 +40,12 @@ class Runtime final : private Outside {
   Peer* member(opal_process_name_t name);
   std::optional<Card> card_of(const opal_proc_t& process) const;
 
+  // Call from progress. A session may bring threads into a running process, but must make progress to get
+  // its first communicator.
+  void notice_threads() {
+    if (OMPI_MAJOR_VERSION >= 5 && opal_using_threads() && !node.lock().is_enabled()) admit_threads();
+  }
+
   bool all_members(bool Card::*property);
   bool has_other_transports() const override { return has_other_transports_.load(std::memory_order_relaxed); }
 
@@ -47,8 +53,12 @@ class Runtime final : private Outside {
   Bulk bulk{node};
   Waiter waiter{node, *this};
   std::optional<Board> board;
+  // Sessions may start Open MPI again, with a new runtime: this takes out what still points to the old one.
+  void (*on_end)() = nullptr;
 
  private:
+  void send_backlog();
+  void admit_threads();
   void progress() override { opal_progress(); }
   bool progress_and_report() override;
 

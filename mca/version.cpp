@@ -1,9 +1,10 @@
 #include "mca/version.hpp"
 
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <string_view>
 
-#include "mca/messages.hpp"
 #include "mca/open_mpi.hpp"
 
 namespace sm_ll::mca {
@@ -30,8 +31,11 @@ std::optional<std::string> version_mismatch() {
 }
 
 void require_matching_version() {
-  // Every rank speaks: even the structure that holds our rank may differ in that version.
-  if (const auto reason = version_mismatch()) fail(*reason);
+  // Every rank speaks, and names no host: the structures that hold both differ in that version.
+  if (const auto reason = version_mismatch()) {
+    std::fprintf(stderr, "sm_ll: %s\n", reason->c_str());
+    std::_Exit(EXIT_FAILURE);
+  }
 }
 
 }  // namespace sm_ll::mca

@@ -1,4 +1,5 @@
 // Open MPI loads a component built for any other version, although its structures change between them.
+// To say so, or to keep quiet, we must get loaded: a symbol that only one version has is declared weak.
 #pragma once
 
 #include <optional>

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "mca/identity.hpp"
+#include "mca/instance.hpp"
 #include "mca/messages.hpp"
 #include "mca/parameter.hpp"
 #include "mca/version.hpp"
@@ -39,13 +40,15 @@ int add_first_comm(ompi_communicator_t* communicator) {
     mca::Runtime& runtime = *mca::Runtime::get();
     if (!is_ob1_selected() || !runtime.node.has_joined() || !runtime.all_members(&Card::wants_lane)) return;
     const CeilingSettings ceiling{unexpected_limit.value(), std::chrono::seconds(stall_seconds.value())};
-    the_lane = new Lane(runtime, mca_pml, ceiling);
+    if (the_lane != nullptr) Contexts::clear();  // Of an earlier session.
+    delete std::exchange(the_lane, new Lane(runtime, mca_pml, ceiling));
     install_communicators(mca_pml);
     install_sends(mca_pml);
     install_receives(mca_pml);
     install_probes(mca_pml);
     mca_pml.pml_start = Request::start_all;
     install_waits(ompi_request_functions);
+    runtime.on_end = [] { remove_waits(ompi_request_functions); };
   });
   return mca_pml.pml_add_comm(communicator);
 }
@@ -56,7 +59,7 @@ int declare() {
     for (Parameter* parameter : {&enable, &unexpected_limit, &stall_seconds}) {
       parameter->declare(mca_pml_sm_ll_component.pmlm_version);
     }
-    mca::wishes.lane = [] { return enable.is_on() && !mca::may_have_device_buffers(); };
+    mca::wishes.lane = [] { return enable.is_on() && !mca::needs_stock_paths(); };
     return OMPI_SUCCESS;
   });
 }

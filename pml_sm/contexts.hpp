@@ -46,6 +46,12 @@ class Contexts {
     return std::unique_ptr<Context>(std::exchange(table_[id], nullptr));
   }
 
+  static void clear() {
+    for (uint32_t id = 0; id < kMost; ++id) {
+      if (table_[id] != nullptr) remove(id);
+    }
+  }
+
  private:
   // Static, so that its pages are untouched until used and it never moves under a reader.
   static inline std::array<Context*, kMost> table_{};

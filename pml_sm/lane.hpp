@@ -25,7 +25,7 @@ struct Lane {
   mca_pml_base_module_t ob1;
 };
 
-// Set while the lane's entry points are installed. It lives until the process ends.
+// Set while the lane's entry points are installed. It lives until the next one replaces it.
 inline Lane* the_lane = nullptr;
 
 inline Context& context_of(const ompi_communicator_t* communicator) {
@@ -68,6 +68,8 @@ void install_sends(mca_pml_base_module_t& table);
 void install_receives(mca_pml_base_module_t& table);
 void install_probes(mca_pml_base_module_t& table);
 void install_waits(ompi_request_fns_t& table);
+// When Open MPI starts again it fills the PML's table anew, but not this one.
+void remove_waits(ompi_request_fns_t& table);
 
 // Waits for one of ob1's requests, napping if it takes long, and frees it.
 int finish_blocking(ompi_request_t* request, ompi_status_public_t* status);

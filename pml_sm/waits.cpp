@@ -77,4 +77,6 @@ void install_waits(ompi_request_fns_t& table) {
   table.req_wait_some = wait_some;
 }
 
+void remove_waits(ompi_request_fns_t& table) { table = stock; }
+
 }  // namespace sm_ll::lane
