@@ -4,11 +4,15 @@
 #include <CLI/Validators.hpp>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <sstream>
 #include <system_error>
 
 namespace sm_ll::info {
 namespace {
+
+constexpr const char* kRepairComponentPath =
+    "Remove missing folders from OMPI_MCA_mca_base_component_path, and end it with SYSTEM_DEFAULT.";
 
 struct Reply {
   bool has_succeeded = false;
@@ -56,7 +60,11 @@ Finding OpenMpi::ask() {
 
   if (mpirun.empty()) return found(Status::problem, "there is no mpirun on PATH", use_ours + ".");
   if (version.empty()) {
-    return found(Status::problem, mpirun + " is not a working Open MPI; it says: " + banner, use_ours + ".");
+    // Without its own components, mpirun does not know even --version.
+    const char* path = std::getenv("OMPI_MCA_mca_base_component_path");
+    const std::string check_path = path == nullptr ? "" : std::string(" ") + kRepairComponentPath;
+    return found(Status::problem, mpirun + " is not a working Open MPI; it says: " + banner,
+                 use_ours + "." + check_path);
   }
   if (version != built_for) {
     return found(

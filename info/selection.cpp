@@ -66,11 +66,6 @@ Finding components(const OpenMpi& open_mpi) {
     const std::string stop = is_cut_off ? ", which ends at the missing folder " + missing : "";
     return found(Status::problem, "sm_ll is not on Open MPI's component path" + stop, source_env_sh());
   }
-  if (!open_mpi.has_component("pml", "ob1")) {
-    return found(
-        Status::problem, "Open MPI finds sm_ll, but not its own components",
-        "Remove missing folders from OMPI_MCA_mca_base_component_path, and end it with SYSTEM_DEFAULT.");
-  }
   std::error_code ignored;
   if (!fs::equivalent(folder, own_components(), ignored)) {
     return found(Status::warning, "another install of sm_ll would load, from " + folder.string(),

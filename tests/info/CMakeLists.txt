@@ -1,0 +1,6 @@
+add_test(NAME info.command COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/info_test.py)
+set(environment SM_LL_BUILD=${PROJECT_BINARY_DIR})
+if(TARGET deny_single_copy)
+  list(APPEND environment SM_LL_DENY_SINGLE_COPY=$<TARGET_FILE:deny_single_copy>)
+endif()
+set_tests_properties(info.command PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
