@@ -15,8 +15,8 @@ namespace {
 unsigned megabits(const ibv_port_attr& attributes) {
   constexpr std::array<unsigned, 9> kLanes{1, 4, 8, 12, 2};
   constexpr std::array<unsigned, 9> kLaneMegabits{2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
-  return kLanes[std::countr_zero(attributes.active_width)] *
-         kLaneMegabits[std::countr_zero(attributes.active_speed)];
+  const auto bit = [](uint8_t field) { return static_cast<size_t>(std::countr_zero(field)); };
+  return kLanes[bit(attributes.active_width)] * kLaneMegabits[bit(attributes.active_speed)];
 }
 
 uint16_t find_pkey(const Port& port, int table_length, uint16_t partition) {
@@ -48,7 +48,7 @@ void read_roce_addresses(Port& port, const ibv_port_attr& attributes, size_t por
     gids.push_back(gid);
   }
   if (gids.empty()) throw std::runtime_error("no IP address");
-  std::ranges::stable_sort(gids, {}, ip_kind);
+  std::ranges::sort(gids, {}, [](const Gid& gid) { return std::pair(ip_kind(gid), gid); });
   port.address.gid_count = static_cast<uint8_t>(std::min(gids.size(), port.address.slots.size()));
   std::copy_n(gids.begin(), port.address.gid_count, port.address.slots.begin());
 }

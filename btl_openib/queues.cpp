@@ -20,9 +20,9 @@ ibv_srq* create_receive_queue(ibv_pd* domain, size_t entries) {
 Queues::Queues(const Port& port, ibv_pd* domain, size_t buffer_bytes)
     : domain_(domain),
       buffers_(buffer_bytes),
-      region_(
-          made(ibv_reg_mr(domain, buffers_.memory().data(), buffers_.memory().size(), IBV_ACCESS_LOCAL_WRITE),
-               "ibv_reg_mr")),
+      region_(made(ibv_reg_mr(domain, buffers_.memory().data(), buffers_.memory().size(),
+                              unsigned{IBV_ACCESS_LOCAL_WRITE}),
+                   "ibv_reg_mr")),
       completions_(
           made(ibv_create_cq(port.context,
                              static_cast<int>(buffers_.receive_count() + kSendCompletions + kFlushedEntries),
