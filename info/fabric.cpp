@@ -52,7 +52,7 @@ Finding locked_memory(const OpenMpi& open_mpi, bool has_port) {
   finding.status = Status::warning;
   finding.text += buffers > limit ? ", so no connection to another node can be made"
                                   : ", so large messages may be copied, and large windows may fail";
-  finding.remedy = openib::locked_memory_advice(buffers).substr(1);
+  finding.remedy = "Set memlock to unlimited in /etc/security/limits.conf and in the batch system.";
   return finding;
 }
 
