@@ -15,14 +15,6 @@ extern "C" {
 #include "opal/util/event.h"  // It opens extern "C" twice and closes it once.
 }
 }
-#include "opal/class/opal_hash_table.h"
-// communicator.h passes a void* where this takes a void**.
-extern "C++" {
-static inline int opal_hash_table_get_value_ptr(opal_hash_table_t* table, const void* key, size_t key_bytes,
-                                                void* value) {
-  return opal_hash_table_get_value_ptr(table, key, key_bytes, static_cast<void**>(value));
-}
-}
 #endif
 
 // These two lack C linkage of their own.
@@ -30,6 +22,15 @@ extern "C" {
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/util/proc.h"
 }
+
+#if OPAL_MAJOR_VERSION >= 5
+#include "opal/class/opal_hash_table.h"
+// communicator.h passes a void* where this takes a void**.
+static inline int opal_hash_table_get_value_ptr(opal_hash_table_t* table, const void* key, size_t key_bytes,
+                                                void* value) {
+  return opal_hash_table_get_value_ptr(table, key, key_bytes, static_cast<void**>(value));
+}
+#endif
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
