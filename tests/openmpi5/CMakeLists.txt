@@ -1,0 +1,55 @@
+# The whole tree, with the tests that only Open MPI 5 can run. The script `run` configures this folder.
+cmake_minimum_required(VERSION 3.28)
+project(sm_ll_on_openmpi5 LANGUAGES C CXX)
+enable_testing()
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+set(SM_LL_PARTS "node;openib;bench" CACHE STRING "Parts to build")
+set(tree ${PROJECT_SOURCE_DIR}/../..)
+add_subdirectory(${tree} sm_ll)
+
+# This second build of the tests must be quick.
+target_sources(mpi_tests PRIVATE partitioned_test.cpp)
+target_compile_options(mpi_tests PRIVATE -O0)
+target_precompile_headers(mpi_tests PRIVATE <gtest/gtest.h> <fmt/core.h>)
+set_source_files_properties(${tree}/tests/mpi/harness/payload.cpp TARGET_DIRECTORY mpi_tests
+                            PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+
+add_executable(sessions sessions.cpp)
+target_compile_features(sessions PRIVATE cxx_std_20)
+target_link_libraries(sessions PRIVATE openmpi)
+
+add_custom_target(components DEPENDS mca_btl_sm_ll mca_pml_sm_ll mca_coll_sm_ll)
+add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions)
+add_custom_target(benchmarked DEPENDS components sm_ll-mpibench)
+
+# Each job must exit with 0 and print nothing.
+function(add_check name)
+  add_test(NAME openmpi5.${name} COMMAND ${ARGN})
+  set_tests_properties(openmpi5.${name} PROPERTIES TIMEOUT 330 FAIL_REGULAR_EXPRESSION "." LABELS openmpi5
+                       ENVIRONMENT SM_LL_ENV_SH=${PROJECT_BINARY_DIR}/sm_ll/share/sm_ll/env.sh)
+endfunction()
+
+set(launch ${tree}/tests/mpi/launch)
+set(counted ${PROJECT_SOURCE_DIR}/counted)
+set(program $<TARGET_FILE:mpi_tests>)
+set(lane_off --mca pml_sm_ll_enable 0)
+
+set(partitioned ${program} --gtest_filter=Partitioned.*)
+add_check(partitioned ${launch} -n 3 ${partitioned} --nonzero=lane_messages)
+add_check(partitioned.lane_off ${launch} ${lane_off} -n 3 ${partitioned} --nonzero=btl_messages)
+
+foreach(scenario again around_world threads late_threads)
+  add_check(sessions.${scenario} ${counted} lane_messages -n 3 $<TARGET_FILE:sessions> ${scenario})
+endforeach()
+add_check(sessions.early_end ${counted} btl_messages -n 3 $<TARGET_FILE:sessions> early_end)
+
+set(brief ${program} --gtest_filter=Modes.*:Collectives.* --scale=0.1)
+add_check(fault_tolerance ${launch} --with-ft ulfm -n 2 ${brief} --nonzero=btl_messages
+          --zero=lane_messages,shared_collectives,message_collectives)
+add_check(wrong_version ${PROJECT_SOURCE_DIR}/wrong_version /other-build/lib/sm_ll/components ${program}
+          --gtest_filter=Eager.SendBeforeReceive)
+
+set(chosen default default.threads lane_off lane_off.threads other_jobs two_hosts)
+list(TRANSFORM chosen PREPEND mpi.)
+set_property(TEST ${chosen} DIRECTORY ${tree}/tests/mpi APPEND PROPERTY LABELS openmpi5)
