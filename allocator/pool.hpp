@@ -9,6 +9,12 @@
 
 namespace sm_ll {
 
+enum class Need : uint8_t {
+  if_plenty,  // Of the class that fits, or none.
+  message,
+  answer,  // The destination has just asked for it. Only this gets the very last large fragment.
+};
+
 class Pool {
  public:
   Pool() = default;
@@ -21,14 +27,12 @@ class Pool {
     }
   }
 
-  // Null if the class that fits is empty, or the destination has its fair part of it. With `or_larger`, the
-  // larger classes are tried too.
-  Fragment* take(size_t body_bytes, uint16_t destination, bool or_larger) {
+  // Null if the class that fits is empty, or the destination has its fair part of it.
+  Fragment* take(size_t body_bytes, uint16_t destination, Need need) {
     for (size_t index = 0; index < Layout::kSizeClasses; ++index) {
       Bin& bin = bins_[index];
       if (body_bytes > bin.body_bytes) continue;
-      // A destination may hold twice what is left. However many stop reading, each leaves a third behind.
-      if (held_[destination][index] < 2 * bin.available() && (bin.available() > 1 || is_idle(destination))) {
+      if (may_take(index, destination, need)) {
         Fragment* fragment = bin.pop();
         fragment->size_class = static_cast<uint8_t>(index);
         fragment->destination = destination;
@@ -36,10 +40,14 @@ class Pool {
         ++in_use_;
         return fragment;
       }
-      if (!or_larger) break;
+      // A larger one only for a destination that keeps up, or one that stops would take from every class.
+      if (need == Need::if_plenty || !is_idle(destination)) break;
     }
     return nullptr;
   }
+
+  // Whether the destination has returned all that it was sent.
+  bool is_idle(uint16_t destination) const { return held_[destination] == Holdings{}; }
 
   void give_back(Fragment& fragment) {
     bins_[fragment.size_class].returned.push_back(&fragment);
@@ -72,8 +80,14 @@ class Pool {
   };
   using Holdings = std::array<uint16_t, Layout::kSizeClasses>;
 
-  // The last fragment of a class is kept for a destination that has returned all it was sent.
-  bool is_idle(uint16_t destination) const { return held_[destination] == Holdings{}; }
+  // A destination may hold as many as are left, so each that stops reading leaves half behind; of the few
+  // largest, which a pipeline needs several of, twice as many. The last of a class is for an idle one.
+  bool may_take(size_t index, uint16_t destination, Need need) const {
+    const bool is_largest = index + 1 == Layout::kSizeClasses;
+    const size_t available = bins_[index].available();
+    if (available == 1) return is_idle(destination) && (!is_largest || need == Need::answer);
+    return held_[destination][index] < (is_largest ? 2 : 1) * available;
+  }
 
   std::array<Bin, Layout::kSizeClasses> bins_;
   std::vector<Holdings> held_;

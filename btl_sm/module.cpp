@@ -227,7 +227,7 @@ int progress() {
     state->messenger.next_round();
     int moved = 0;
     for (int now = 1; now != 0 && moved < kMostPerCall; moved += now) now = node.poll();
-    return moved;
+    return moved + (state->runtime.is_progressing_for_waiter() ? 1 : 0);  // Open MPI yields on 0.
   });
 }
 

@@ -49,8 +49,7 @@ size_t piece_size(size_t bytes, const Layout& layout) {
 Outbound::Step Export::send_next(Link& link) {
   const size_t bytes = std::min(left_, piece_bytes_);
   const auto fill = [&](std::byte* to) { cursor.read(to, bytes, stores_); };
-  if (!link.try_send(make_label(Kind::bulk, Tag::data), head_bytes(pull_id_), bytes, fill,
-                     WhenBoxIsFull::refuse)) {
+  if (!link.try_send(make_label(Kind::bulk, Tag::data), head_bytes(pull_id_), bytes, fill, Need::answer)) {
     return Step::no_room;
   }
   left_ -= bytes;

@@ -15,16 +15,13 @@ namespace sm_ll {
 class Channel;
 struct Peer;
 
-// What to do when a message fits the pair's box but the box is full.
-enum class WhenBoxIsFull { use_list, refuse };
-
 // Both directions between this member and one other.
 class alignas(kCacheLine) Link {
  public:
   // False if there is no room; nothing is sent then and `fill` is not called.
   template <class Fill>
   [[gnu::always_inline]] bool try_send(Label label, std::span<const std::byte> head, size_t body_bytes,
-                                       Fill&& fill, WhenBoxIsFull when_full = WhenBoxIsFull::use_list) {
+                                       Fill&& fill, Need need = Need::message) {
     if (outgoing_.is_open() && body_bytes <= outgoing_.largest_body()) [[likely]] {
       if (const auto place = outgoing_.reserve(head.size(), body_bytes)) [[likely]] {
         // The body first: a store to the cell takes its line from the polling reader, who takes it back.
@@ -36,9 +33,9 @@ class alignas(kCacheLine) Link {
         mailbox_->ring();
         return true;
       }
-      if (when_full == WhenBoxIsFull::refuse) return false;
+      if (need == Need::answer) return false;  // A pipeline gains nothing from more in flight.
     }
-    Fragment* fragment = take_fragment(head, body_bytes);
+    Fragment* fragment = take_fragment(head, body_bytes, need);
     if (fragment == nullptr) return false;
     fill(fragment->body());
     send_fragment(*fragment, label);
@@ -46,9 +43,12 @@ class alignas(kCacheLine) Link {
   }
 
   // The two halves of a send by the list, for a caller that fills the body in between.
-  Fragment* take_fragment(std::span<const std::byte> head, size_t body_bytes);
+  Fragment* take_fragment(std::span<const std::byte> head, size_t body_bytes, Need need = Need::message);
   void send_fragment(Fragment& fragment, Label label);
   void drop_fragment(Fragment& fragment);
+
+  // After a refusal: whether it was other peers, not this one, that took the room.
+  bool is_starved() const;
 
   Mailbox& mailbox() const { return *mailbox_; }
   Channel& channel() const { return *channel_; }

@@ -7,7 +7,8 @@
 
 namespace sm_ll {
 
-// Walks a buffer with gaps. Each call moves exactly the bytes asked for.
+// Walks a buffer with gaps. Each call takes or gives exactly the bytes asked for; what was unpacked is in
+// place at the latest when the packer is destroyed.
 class Packer {
  public:
   virtual ~Packer() = default;

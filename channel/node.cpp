@@ -94,7 +94,7 @@ void Node::open_home(std::span<const Card> members, uint32_t self) {
   }
 
   const auto count = static_cast<uint32_t>(members.size());
-  const Shape shape{count, count, settings_.boxes, settings_.has_board ? 1U : 0U,
+  const Shape shape{count, count, settings_.boxes, card_.wants_collectives ? 1U : 0U,
                     settings_.bytes_per_rank != 0 ? settings_.bytes_per_rank : default_bytes_per_rank(count)};
   const Layout layout(shape);
   home_.emplace(Segment::create(layout.total_bytes()), layout, self, counters_);
@@ -157,6 +157,16 @@ int Node::run() {
   return moved;
 }
 
+void Node::poll_until_quiet() {
+  // The bound is for peers that never stop sending. It is more than all of one peer's messages in flight.
+  constexpr int kMostBusyPolls = 1 << 16;
+  int busy_polls = 0;
+  spin_until([&] {
+    const std::lock_guard guard(lock_);
+    return !is_polling_ && upcalls_under_way_ == 0 && (poll_locked() == 0 || ++busy_polls == kMostBusyPolls);
+  });
+}
+
 int Node::run_chores() {
   int moved = 0;
   for (Fifo<Chore> due = std::exchange(chores_, {}); !due.empty();) {
@@ -171,8 +181,12 @@ int Node::make_upcalls() {
   int made = 0;
   for (; !upcalls_.empty(); ++made) {
     Upcall& upcall = upcalls_.pop();
-    const Unlocked unlocked(lock_);
-    upcall.call();
+    ++upcalls_under_way_;
+    {
+      const Unlocked unlocked(lock_);
+      upcall.call();
+    }
+    --upcalls_under_way_;
   }
   return made;
 }

@@ -46,7 +46,6 @@ class Upcall : public Fifo<Upcall>::Hook {
 struct NodeSettings {
   size_t bytes_per_rank = 0;  // 0: the default budget.
   uint32_t boxes = 8;
-  bool has_board = true;
   std::string folder;  // See Handoff.
   // Called for this rank's share before it has pages, to put them on the right NUMA node.
   std::function<void(std::span<std::byte>)> place;
@@ -61,6 +60,11 @@ class Node final : private Chore {
   ~Node();
 
   const Card& card() const { return card_; }
+  // Before the card is handed out.
+  void set_wishes(bool lane, bool collectives) {
+    card_.wants_lane = lane;
+    card_.wants_collectives = collectives;
+  }
 
   // All of the job's ranks on the node call this once, with the same cards. The first one makes the segment.
   void join(std::span<const Card> members);
@@ -103,7 +107,23 @@ class Node final : private Chore {
   // Moves a few messages each way and returns how many. The caller does not hold the lock.
   [[gnu::always_inline]] int poll() {
     const std::unique_lock guard(lock_, std::try_to_lock);
-    if (!guard || is_polling_) return 0;
+    return guard && !is_polling_ ? poll_locked() : 0;
+  }
+
+  // Returns once all that had arrived before the call is dealt with, by this thread or another. Not for use
+  // in a receiver or an upcall.
+  void poll_until_quiet();
+
+ private:
+  struct Deliverer {
+    Node& node;
+    void operator()(Link& link, const Message& message) const {
+      node.receivers_[static_cast<size_t>(message.label.kind)]->receive(*link.peer, message);
+    }
+  };
+  Deliverer deliverer() { return {*this}; }
+
+  [[gnu::always_inline]] int poll_locked() {
     is_polling_ = true;
     int moved = home_->poll(deliverer());
     if (!chores_.empty()) [[unlikely]]
@@ -115,15 +135,6 @@ class Node final : private Chore {
     if (moved != 0 && lock_.is_enabled()) own_mailbox().ring();
     return moved;
   }
-
- private:
-  struct Deliverer {
-    Node& node;
-    void operator()(Link& link, const Message& message) const {
-      node.receivers_[static_cast<size_t>(message.label.kind)]->receive(*link.peer, message);
-    }
-  };
-  Deliverer deliverer() { return {*this}; }
 
   Link* link(Peer& peer) {
     if (peer.link == nullptr) [[unlikely]]
@@ -142,6 +153,7 @@ class Node final : private Chore {
   bool is_polling_ = false;  // Stays set while a receiver gives up the lock: there is only one consumer.
   bool is_crowded_ = false;
   std::atomic<bool> has_guests_ = false;
+  int upcalls_under_way_ = 0;
   Fifo<Chore> chores_;
   Fifo<Upcall> upcalls_;
   std::array<Receiver*, kKinds> receivers_{};

@@ -26,6 +26,8 @@ class Waiter {
 
   template <class Done>
   [[gnu::always_inline]] void wait_until(Awaited awaited, Done&& done) {
+    if (done()) return;
+    give_outside_its_turn(kPollsPerCall);
     Wait wait{awaited};
     while (!done()) {
       if (node_.poll() != 0) {
@@ -36,11 +38,15 @@ class Waiter {
       } else if (wait.idle_polls > kPollsWithoutPause) {
         relax_cpu();
       }
-      const uint32_t polls = polls_.load(std::memory_order_relaxed) + 1;
-      polls_.store(polls, std::memory_order_relaxed);
-      if (awaited == Awaited::unknown || polls % kPollsPerOutsideTurn == 0) outside_.progress();
+      give_outside_its_turn(awaited == Awaited::unknown ? kPollsPerOutsideTurn : 1);
     }
     if (wait.is_noted_blocked) note_unblocked(node_.own_mailbox());
+  }
+
+  // For a call that may finish without waiting, in a loop that would then starve everything else.
+  void take_turn() {
+    node_.poll();
+    give_outside_its_turn(kPollsPerCall);
   }
 
   // Call after the node has joined.
@@ -51,6 +57,8 @@ class Waiter {
   // Counted across waits, so that a run of short ones cannot starve the rest of the library.
   static constexpr uint32_t kPollsPerOutsideTurn = 256;
 
+  static constexpr uint32_t kPollsPerCall = 32;  // A program may compute for long between two calls.
+
   struct Wait {
     Awaited awaited;
     uint32_t idle_polls = 0;
@@ -59,6 +67,11 @@ class Waiter {
     Sleeper<> sleeper{};
   };
 
+  void give_outside_its_turn(uint32_t polls) {
+    polls += polls_.load(std::memory_order_relaxed);
+    polls_.store(polls < kPollsPerOutsideTurn ? polls : 0, std::memory_order_relaxed);
+    if (polls >= kPollsPerOutsideTurn) outside_.progress();
+  }
   void rest(Wait& wait);
   void yield(Clock::time_point now);
   void nap(Wait& wait, Clock::duration idle);

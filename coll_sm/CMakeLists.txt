@@ -1,3 +1,4 @@
 sm_ll_add_component(mca_coll_sm_ll
-  component.cpp kernels.cpp module.cpp movements.cpp paced.cpp reducer.cpp reductions.cpp team.cpp tree.cpp)
+  by_messages.cpp component.cpp kernels.cpp messages.cpp module.cpp movements.cpp paced.cpp reducer.cpp
+  reductions.cpp team.cpp tree.cpp)
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -4,7 +4,6 @@
 #include "coll_sm/module.hpp"
 #include "mca/communicator.hpp"
 #include "mca/identity.hpp"
-#include "mca/instance.hpp"
 #include "mca/parameter.hpp"
 #include "mca/version.hpp"
 
@@ -22,9 +21,13 @@ int declare() {
   return mca::guarded([] {
     if (mca::version_mismatch()) return OMPI_ERR_NOT_AVAILABLE;  // The BTL says why, if it was asked for.
     enable.declare(mca_coll_sm_ll_component.collm_version);
-    mca::wishes.collectives = [] { return enable.is_on() && !mca::needs_stock_paths(); };
     return OMPI_SUCCESS;
   });
+}
+
+int open() {
+  mca::make_wish(mca::Part::collectives, [] { return enable.is_on(); });
+  return OMPI_SUCCESS;
 }
 
 int init_query(bool, bool) {
@@ -70,6 +73,7 @@ mca_coll_base_component_t mca_coll_sm_ll_component = [] {
   mca_coll_base_component_t component{};
   component.collm_version = sm_ll::mca::coll_identity();
   component.collm_version.mca_register_component_params = sm_ll::coll::declare;
+  component.collm_version.mca_open_component = sm_ll::coll::open;
   component.collm_init_query = sm_ll::coll::init_query;
   component.collm_comm_query = sm_ll::coll::comm_query;
   return component;

@@ -4,7 +4,6 @@ namespace sm_ll::coll {
 namespace {
 
 constexpr uint64_t kCallsPerMeeting = 32;
-constexpr int kMeetingTag = -6;
 
 // An Open MPI object with a C++ one attached.
 struct Holder {
@@ -29,27 +28,28 @@ mca_coll_base_module_t* Module::create() {
 Module& Module::of(mca_coll_base_module_t* base) { return *reinterpret_cast<Holder*>(base)->module; }
 
 int Module::enable(mca_coll_base_module_t* base, ompi_communicator_t* communicator) {
+  of(base).communicator_ = communicator;
   of(base).previous_ = *communicator->c_coll;
   return OMPI_SUCCESS;
 }
 
-const Table& Module::paced(ompi_communicator_t* communicator) {
+const Table& Module::paced() {
   if (++paced_calls_ % kCallsPerMeeting == 0) {
-    check(communicator->c_coll->coll_barrier(communicator, communicator->c_coll->coll_barrier_module));
+    check(communicator_->c_coll->coll_barrier(communicator_, communicator_->c_coll->coll_barrier_module));
   }
   return unpaced();
 }
 
 // Open MPI passes the data between the root and rank 0 of the other group, and within that group by a
 // collective of its own, which is bounded already.
-void Module::pace_root(ompi_communicator_t* communicator, int root) {
+void Module::pace_root(int root) {
   count_unlocked(mca::counters.message_collectives);
-  const bool is_relay = root >= 0 && ompi_comm_rank(communicator) == 0;
+  const bool is_relay = root >= 0 && ompi_comm_rank(communicator_) == 0;
   if ((root != MPI_ROOT && !is_relay) || ++calls_by_root_[root] % kCallsPerMeeting != 0) return;
-  const int other = is_relay ? root : 0;
-  check(
-      MCA_PML_CALL(send(nullptr, 0, MPI_BYTE, other, kMeetingTag, MCA_PML_BASE_SEND_STANDARD, communicator)));
-  check(MCA_PML_CALL(recv(nullptr, 0, MPI_BYTE, other, kMeetingTag, communicator, MPI_STATUS_IGNORE)));
+  Messages messages(*communicator_);
+  messages.start_send({nullptr, 0, MPI_BYTE}, is_relay ? root : 0);
+  messages.start_receive({nullptr, 0, MPI_BYTE}, is_relay ? root : 0);
+  messages.finish();
 }
 
 }  // namespace sm_ll::coll

@@ -14,10 +14,12 @@ class Module {
   static mca_coll_base_module_t* create();
   static Module& of(mca_coll_base_module_t* base);
 
+  ompi_communicator_t* communicator() const { return communicator_; }
+
   // The team forms in the first collective that needs one, so creating a communicator costs nothing.
-  Team& team(ompi_communicator_t* communicator) {
+  Team& team() {
     if (!team_) [[unlikely]]
-      team_.emplace(*communicator, *base_);
+      team_.emplace(*communicator_, *base_);
     return *team_;
   }
 
@@ -32,10 +34,10 @@ class Module {
 
   // The same, for a call in which a rank may finish before the others begin. Every so often it first holds
   // the ranks together.
-  const Table& paced(ompi_communicator_t* communicator);
+  const Table& paced();
 
   // For a rooted call on an intercommunicator, in which the root's neighbours take no part.
-  void pace_root(ompi_communicator_t* communicator, int root);
+  void pace_root(int root);
 
   explicit Module(mca_coll_base_module_t& base) : base_(&base) {}
 
@@ -43,6 +45,7 @@ class Module {
   static int enable(mca_coll_base_module_t* base, ompi_communicator_t* communicator);
 
   mca_coll_base_module_t* base_;
+  ompi_communicator_t* communicator_ = nullptr;
   std::optional<Team> team_;
   uint64_t paced_calls_ = 0;
   std::unordered_map<int, uint64_t> calls_by_root_;

@@ -1,8 +1,6 @@
-// Bcast, gather, scatter, allgather and alltoall. Large blocks that have one reader each gain nothing from
-// the board, and go as messages, by the best bulk copy for each pair.
-#include "coll_sm/module.hpp"
+// Bcast, gather, scatter, allgather and alltoall, on the board where the data suits it.
+#include "coll_sm/by_messages.hpp"
 #include "coll_sm/walks.hpp"
-#include "mca/datatype.hpp"
 
 namespace sm_ll::coll {
 namespace {
@@ -13,22 +11,6 @@ using mca::TypedBuffer;
 // Beyond this many readers of one line, small data goes through the tree.
 constexpr size_t kMostDirectReaders = 16;
 constexpr size_t kMostRanksInAlltoall = 64;
-
-TypedBuffer typed(const void* base, int count, ompi_datatype_t* type) {
-  return {base, static_cast<size_t>(count), type};
-}
-
-// One block per rank, of which the first is given.
-struct Blocks {
-  TypedBuffer first;
-
-  TypedBuffer of(int rank) const { return first.block(static_cast<size_t>(rank)); }
-};
-
-void pack(const TypedBuffer& from, std::byte* to) { from.cursor(Access::read).read(to, from.bytes()); }
-void unpack(const std::byte* from, const TypedBuffer& to) {
-  to.cursor(Access::write).write(from, to.bytes());
-}
 
 // A row holds a block for every rank but its writer.
 void pack_row(const Team& team, const Blocks& blocks, std::byte* to) {
@@ -55,23 +37,24 @@ struct Concatenation {
   }
 };
 
-// Gather and allgather. `own` may be this rank's block of `all`. False if it is left to Open MPI.
-bool try_collect(Team& team, const TypedBuffer& own, const Blocks& all, int root) {
-  const size_t block = own.bytes();
-  const bool wants_all = root == kEveryRank || root == team.rank();
+// Gather and allgather. False if the data does not suit the board.
+bool try_collect(Team& team, const Collection& call) {
+  const size_t block = call.own.bytes();
+  const bool is_for_all = call.root == kEveryRank;
+  const bool wants_all = is_for_all || call.root == team.rank();
   const bool fits_tree = team.size() * block <= team.largest_piece();
   const bool is_direct =
       team.is_on_one_node() && block <= team.largest_piece() &&
-      (root != kEveryRank || team.size() <= kMostDirectReaders || !fits_tree || team.by_cache().is_flat());
+      (!is_for_all || team.size() <= kMostDirectReaders || !fits_tree || team.by_cache().is_flat());
   if (!is_direct && !fits_tree) return false;
-  team.count_call();
+  team.begin_call();
 
   if (is_direct) {
-    const auto readers = root == kEveryRank ? team.others() : std::span<const int>(&root, wants_all ? 0 : 1);
-    team.put(readers, block, [&](std::byte* to) { pack(own, to); });
+    const auto readers = is_for_all ? team.others() : std::span<const int>(&call.root, wants_all ? 0 : 1);
+    team.put(readers, block, [&](std::byte* to) { pack(call.own, to); });
     if (wants_all) {
-      if (own.base != all.of(team.rank()).base) mca::copy(all.of(team.rank()), own);
-      for (const int rank : team.others()) unpack(team.get(rank, block), all.of(rank));
+      if (!call.is_in_place) mca::copy(call.all.of(team.rank()), call.own);
+      for (const int rank : team.others()) unpack(team.get(rank, block), call.all.of(rank));
     }
     team.end_step();
     return true;
@@ -80,121 +63,111 @@ bool try_collect(Team& team, const TypedBuffer& own, const Blocks& all, int root
   const Tree& tree = team.by_cache();
   std::byte* packed = scratch().blocks.get(0, (1 + team.size()) * block);
   std::byte* result = packed + block;
-  pack(own, packed);
-  converge(team, tree, root, packed, result, Concatenation{block});
+  pack(call.own, packed);
+  converge(team, tree, call.root, packed, result, Concatenation{block});
   for (int rank = 0; wants_all && static_cast<size_t>(rank) < team.size(); ++rank) {
-    unpack(result + tree.place_of(rank) * block, all.of(rank));
+    unpack(result + tree.place_of(rank) * block, call.all.of(rank));
   }
   return true;
 }
 
-int bcast(void* base, int count, ompi_datatype_t* type, int root, ompi_communicator_t* communicator,
-          mca_coll_base_module_t* self) {
-  return run(self, [&](Module& module) -> int {
-    const TypedBuffer buffer = typed(base, count, type);
-    const size_t bytes = buffer.bytes();
-    if (bytes == 0) return OMPI_SUCCESS;
-    Team& team = module.team(communicator);
-    if (bytes > team.largest_piece() && (!team.is_on_one_node() || team.size() == 2)) {
-      const Table& table = module.paced(communicator);
-      return table.coll_bcast(base, count, type, root, communicator, table.coll_bcast_module);
-    }
+bool try_scatter(Team& team, const Collection& call) {
+  const size_t row = (team.size() - 1) * call.own.bytes();
+  if (row > team.largest_piece()) return false;
+  team.begin_call();
+  spread(
+      team, team.by_cache().route_from(call.root), row, [&](std::byte* to) { pack_row(team, call.all, to); },
+      [&](const std::byte* from) { unpack_from_row(team, from, call.root, call.own); });
+  if (call.root == team.rank() && !call.is_in_place) mca::copy(call.own, call.all.of(call.root));
+  return true;
+}
 
-    team.count_call();
-    const Tree::Route route = team.by_cache().route_from(root);
-    Cursor cursor = buffer.cursor(root == team.rank() ? Access::read : Access::write);
-    const size_t piece = team.piece_for(bytes);
-    for (size_t at = 0; at < bytes; at += piece) {
-      const size_t now = std::min(piece, bytes - at);
-      spread(
-          team, route, now, [&](std::byte* to) { cursor.read(to, now); },
-          [&](const std::byte* from) { cursor.write(from, now); });
-    }
+bool try_transpose(Team& team, const Transposition& call) {
+  const size_t row = (team.size() - 1) * call.incoming.first.bytes();
+  if (!team.is_on_one_node() || team.size() > kMostRanksInAlltoall || row > team.largest_piece())
+    return false;
+  team.begin_call();
+  team.put(team.others(), row, [&](std::byte* to) { pack_row(team, call.outgoing, to); });
+  if (!call.is_in_place) mca::copy(call.incoming.of(team.rank()), call.outgoing.of(team.rank()));
+  for (const int rank : team.others())
+    unpack_from_row(team, team.get(rank, row), rank, call.incoming.of(rank));
+  team.end_step();
+  return true;
+}
+
+bool try_bcast(Team& team, const TypedBuffer& buffer, int root) {
+  const size_t bytes = buffer.bytes();
+  if (bytes > team.largest_piece() && (!team.is_on_one_node() || team.size() == 2)) return false;
+  team.begin_call();
+  const Tree::Route route = team.by_cache().route_from(root);
+  Cursor cursor = buffer.cursor(root == team.rank() ? Access::read : Access::write);
+  const size_t piece = team.piece_for(bytes);
+  for (size_t at = 0; at < bytes; at += piece) {
+    const size_t now = std::min(piece, bytes - at);
+    spread(
+        team, route, now, [&](std::byte* to) { cursor.read(to, now); },
+        [&](const std::byte* from) { cursor.write(from, now); });
+  }
+  return true;
+}
+
+// Tries the board, then messages.
+template <auto kOnBoard, auto kByMessages>
+[[gnu::always_inline]] inline int collection(mca_coll_base_module_t* self, const TypedBuffer& own,
+                                             const Blocks& all, int root) {
+  return run(self, [&](Module& module) -> int {
+    const int rank = ompi_comm_rank(module.communicator());
+    const bool is_in_place = own.base == MPI_IN_PLACE;
+    const Collection call{is_in_place ? all.of(rank) : own, all, is_in_place, root};
+    if (call.own.bytes() == 0) return OMPI_SUCCESS;
+    if ((root == rank || root == kEveryRank) && call.own.bytes() != all.first.bytes())
+      return MPI_ERR_TRUNCATE;
+    if (!kOnBoard(module.team(), call)) kByMessages(module, call);
+    return OMPI_SUCCESS;
+  });
+}
+
+int bcast(void* base, int count, ompi_datatype_t* type, int root, ompi_communicator_t*,
+          mca_coll_base_module_t* self) {
+  return run(self, [&](Module& module) {
+    const TypedBuffer buffer = typed(base, count, type);
+    if (buffer.bytes() != 0 && !try_bcast(module.team(), buffer, root))
+      bcast_by_messages(module, buffer, root);
     return OMPI_SUCCESS;
   });
 }
 
 int gather(const void* source, int source_count, ompi_datatype_t* source_type, void* target, int target_count,
-           ompi_datatype_t* target_type, int root, ompi_communicator_t* communicator,
-           mca_coll_base_module_t* self) {
-  return run(self, [&](Module& module) -> int {
-    const Blocks all{typed(target, target_count, target_type)};
-    const TypedBuffer own = source == MPI_IN_PLACE ? all.of(root) : typed(source, source_count, source_type);
-    if (own.bytes() == 0) return OMPI_SUCCESS;
-    if (root == ompi_comm_rank(communicator) && own.bytes() != all.first.bytes()) return MPI_ERR_TRUNCATE;
-    if (try_collect(module.team(communicator), own, all, root)) return OMPI_SUCCESS;
-    const Table& table = module.paced(communicator);
-    return table.coll_gather(source, source_count, source_type, target, target_count, target_type, root,
-                             communicator, table.coll_gather_module);
-  });
+           ompi_datatype_t* target_type, int root, ompi_communicator_t*, mca_coll_base_module_t* self) {
+  return collection<try_collect, gather_by_messages>(self, typed(source, source_count, source_type),
+                                                     {typed(target, target_count, target_type)}, root);
 }
 
 int allgather(const void* source, int source_count, ompi_datatype_t* source_type, void* target,
-              int target_count, ompi_datatype_t* target_type, ompi_communicator_t* communicator,
+              int target_count, ompi_datatype_t* target_type, ompi_communicator_t*,
               mca_coll_base_module_t* self) {
-  return run(self, [&](Module& module) -> int {
-    const Blocks all{typed(target, target_count, target_type)};
-    const TypedBuffer own = source == MPI_IN_PLACE ? all.of(ompi_comm_rank(communicator))
-                                                   : typed(source, source_count, source_type);
-    if (own.bytes() == 0) return OMPI_SUCCESS;
-    if (own.bytes() != all.first.bytes()) return MPI_ERR_TRUNCATE;
-    if (try_collect(module.team(communicator), own, all, kEveryRank)) return OMPI_SUCCESS;
-    const Table& table = module.unpaced();
-    return table.coll_allgather(source, source_count, source_type, target, target_count, target_type,
-                                communicator, table.coll_allgather_module);
-  });
+  return collection<try_collect, allgather_by_messages>(
+      self, typed(source, source_count, source_type), {typed(target, target_count, target_type)}, kEveryRank);
 }
 
 int scatter(const void* source, int source_count, ompi_datatype_t* source_type, void* target,
-            int target_count, ompi_datatype_t* target_type, int root, ompi_communicator_t* communicator,
+            int target_count, ompi_datatype_t* target_type, int root, ompi_communicator_t*,
             mca_coll_base_module_t* self) {
-  return run(self, [&](Module& module) -> int {
-    const Blocks all{typed(source, source_count, source_type)};
-    const TypedBuffer own = typed(target, target_count, target_type);
-    const bool is_root = root == ompi_comm_rank(communicator);
-    const size_t block = is_root ? all.first.bytes() : own.bytes();
-    if (block == 0) return OMPI_SUCCESS;
-    Team& team = module.team(communicator);
-    const size_t row = (team.size() - 1) * block;
-    if (row > team.largest_piece()) {
-      const Table& table = module.paced(communicator);
-      return table.coll_scatter(source, source_count, source_type, target, target_count, target_type, root,
-                                communicator, table.coll_scatter_module);
-    }
-
-    team.count_call();
-    spread(
-        team, team.by_cache().route_from(root), row, [&](std::byte* to) { pack_row(team, all, to); },
-        [&](const std::byte* from) { unpack_from_row(team, from, root, own); });
-    if (!is_root || target == MPI_IN_PLACE) return OMPI_SUCCESS;
-    mca::copy(own, all.of(root));
-    return own.bytes() < block ? MPI_ERR_TRUNCATE : +OMPI_SUCCESS;
-  });
+  return collection<try_scatter, scatter_by_messages>(self, typed(target, target_count, target_type),
+                                                      {typed(source, source_count, source_type)}, root);
 }
 
 int alltoall(const void* source, int source_count, ompi_datatype_t* source_type, void* target,
-             int target_count, ompi_datatype_t* target_type, ompi_communicator_t* communicator,
+             int target_count, ompi_datatype_t* target_type, ompi_communicator_t*,
              mca_coll_base_module_t* self) {
   return run(self, [&](Module& module) -> int {
+    const bool is_in_place = source == MPI_IN_PLACE;
     const Blocks incoming{typed(target, target_count, target_type)};
-    const Blocks outgoing =
-        source == MPI_IN_PLACE ? incoming : Blocks{typed(source, source_count, source_type)};
-    const size_t block = outgoing.first.bytes();
-    if (block == 0) return OMPI_SUCCESS;
-    if (block != incoming.first.bytes()) return MPI_ERR_TRUNCATE;
-    Team& team = module.team(communicator);
-    const size_t row = (team.size() - 1) * block;
-    if (!team.is_on_one_node() || team.size() > kMostRanksInAlltoall || row > team.largest_piece()) {
-      const Table& table = module.unpaced();
-      return table.coll_alltoall(source, source_count, source_type, target, target_count, target_type,
-                                 communicator, table.coll_alltoall_module);
-    }
-
-    team.count_call();
-    team.put(team.others(), row, [&](std::byte* to) { pack_row(team, outgoing, to); });
-    if (source != MPI_IN_PLACE) mca::copy(incoming.of(team.rank()), outgoing.of(team.rank()));
-    for (const int rank : team.others()) unpack_from_row(team, team.get(rank, row), rank, incoming.of(rank));
-    team.end_step();
+    const Transposition call{is_in_place ? incoming : Blocks{typed(source, source_count, source_type)},
+                             incoming, is_in_place};
+    if (call.outgoing.first.bytes() == 0) return OMPI_SUCCESS;
+    if (call.outgoing.first.bytes() != incoming.first.bytes()) return MPI_ERR_TRUNCATE;
+    if (!try_transpose(module.team(), call)) alltoall_by_messages(module, call);
     return OMPI_SUCCESS;
   });
 }

@@ -84,7 +84,7 @@ struct Reduction {
   }
 
   void of(const mca::TypedBuffer& own, const mca::TypedBuffer& result) const {
-    team.count_call();
+    team.begin_call();
     if (own.is_contiguous()) return of_packed(own.start(), result.start(), own.bytes());
     std::vector<std::byte> packed(own.bytes());
     own.cursor(mca::Access::read).read(packed.data(), packed.size());
@@ -107,7 +107,7 @@ bool suits_us(Team& team, const mca::TypedBuffer& buffer, ompi_op_t* operation) 
                                               const mca::TypedBuffer& result, ompi_op_t* operation, int root,
                                               ompi_communicator_t* communicator) {
   if (result.bytes() == 0) return true;
-  Team& team = module.team(communicator);
+  Team& team = module.team();
   if (!suits_us(team, result, operation)) return false;
   const Reduction reduction{team, Reducer(operation, result.type, communicator), result.type->super.size,
                             root};
@@ -115,10 +115,10 @@ bool suits_us(Team& team, const mca::TypedBuffer& buffer, ompi_op_t* operation) 
   return true;
 }
 
-int barrier(ompi_communicator_t* communicator, mca_coll_base_module_t* base) {
+int barrier(ompi_communicator_t*, mca_coll_base_module_t* base) {
   return run(base, [&](Module& module) {
-    Team& team = module.team(communicator);
-    team.count_call();
+    Team& team = module.team();
+    team.begin_call();
     converge(team, team.by_cache(), kEveryRank, nullptr, nullptr, Arrival{});
     return OMPI_SUCCESS;
   });
@@ -131,7 +131,7 @@ int reduce(const void* source, void* result, int count, ompi_datatype_t* type, o
                    communicator)) {
       return OMPI_SUCCESS;
     }
-    const Table& table = module.paced(communicator);
+    const Table& table = module.paced();
     return table.coll_reduce(source, result, count, type, operation, root, communicator,
                              table.coll_reduce_module);
   });

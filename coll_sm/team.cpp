@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "mca/request.hpp"
-
 namespace sm_ll::coll {
 namespace {
 
-constexpr int kTag = -5;  // Open MPI's own collectives begin at -10.
 constexpr size_t kLargestMessage = size_t{8} << 10;
 // Every so often a message is synchronous, which confirms all before it.
 constexpr size_t kLeastMessageWeight = size_t{4} << 10;
@@ -44,7 +41,7 @@ Introduction introduce(mca::Runtime& runtime) {
 }  // namespace
 
 Team::Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module)
-    : communicator_(communicator),
+    : messages_(communicator),
       runtime_(*mca::Runtime::get()),
       board_(runtime_.board ? &*runtime_.board : nullptr),
       rank_(ompi_comm_rank(&communicator)) {
@@ -123,10 +120,7 @@ void Team::send_copies(const Board::Draft& draft, std::span<const std::byte> dat
     weight += std::max(data.size(), kLeastMessageWeight);
     if (weight >= kWeightPerConfirmation) weight = 0;
     const auto mode = weight == 0 ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD;
-    ompi_request_t* request = nullptr;
-    check(MCA_PML_CALL(
-        isend(data.data(), data.size(), MPI_BYTE, reader, kTag, mode, &communicator_, &request)));
-    sends_.push_back(request);
+    messages_.start_send({data.data(), data.size(), MPI_BYTE}, reader, mode);
   }
   if (draft.notice == nullptr) return;
   copy_bytes(draft.data, data.data(), data.size());
@@ -141,7 +135,7 @@ const std::byte* Team::get(int writer, size_t bytes) {
   std::optional<Board::Reading> reading;
   runtime_.waiter.wait_until(Awaited{member}, [&] {
     // In this order: if the message belongs to a later step, this step's notice is there already.
-    const bool has_message = detours.load(std::memory_order_relaxed) != 0 && has_detoured(writer);
+    const bool has_message = detours.load(std::memory_order_relaxed) != 0 && messages_.has_one_from(writer);
     reading = board_->look(member, key_, step_);
     return reading || has_message;
   });
@@ -155,29 +149,10 @@ const std::byte* Team::get(int writer, size_t bytes) {
   return reading->data.data();
 }
 
-bool Team::has_detoured(int writer) {
-  int is_found = 0;
-  check(MCA_PML_CALL(iprobe(writer, kTag, &communicator_, &is_found, MPI_STATUS_IGNORE)));
-  return is_found != 0;
-}
-
 const std::byte* Team::receive(int writer, size_t bytes) {
   std::byte* data = scratch().messages.get(++received_, bytes);
-  ompi_request_t* request = nullptr;
-  check(MCA_PML_CALL(irecv(data, bytes, MPI_BYTE, writer, kTag, &communicator_, &request)));
-  await(request);
+  messages_.receive({data, bytes, MPI_BYTE}, writer);
   return data;
-}
-
-void Team::finish_messages() {
-  received_ = 0;
-  for (; !sends_.empty(); sends_.pop_back()) await(sends_.back());
-}
-
-// Without the lane, Open MPI's own wait would never nap.
-void Team::await(ompi_request_t* request) {
-  runtime_.waiter.wait_until(Awaited::unknown, [&] { return mca::is_complete(*request); });
-  check(ompi_request_wait(&request, MPI_STATUS_IGNORE));
 }
 
 }  // namespace sm_ll::coll

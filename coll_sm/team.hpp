@@ -5,20 +5,11 @@
 // A writer runs ahead of a reader by at most 64 steps and the size of its board, or by 32 messages.
 #pragma once
 
+#include "coll_sm/messages.hpp"
 #include "coll_sm/scratch.hpp"
 #include "coll_sm/tree.hpp"
-#include "mca/runtime.hpp"
 
 namespace sm_ll::coll {
-
-// An error for the communicator's handler.
-struct MpiError {
-  int code;
-};
-
-inline void check(int code) {
-  if (code != OMPI_SUCCESS) throw MpiError{code};
-}
 
 class Team {
  public:
@@ -65,13 +56,18 @@ class Team {
   void end_step() {
     for (const Board::Reading& reading : readings_) reading.sign();
     readings_.clear();
-    if (received_ != 0 || !sends_.empty()) finish_messages();
+    messages_.finish();
+    received_ = 0;
     ++step_;
   }
 
-  void count_call() const {
+  // Call once per collective. A rank that always comes last never waits, and must still serve its peers.
+  void begin_call() const {
     count_unlocked(board_ != nullptr ? mca::counters.shared_collectives : mca::counters.message_collectives);
+    runtime_.waiter.take_turn();
   }
+
+  Messages& messages() { return messages_; }
 
  private:
   static constexpr uint16_t kNotOnBoard = UINT16_MAX;
@@ -80,12 +76,9 @@ class Team {
   Board::Draft open_when_there_is_room(size_t bytes);
   void send_copies(const Board::Draft& draft, std::span<const std::byte> data);
   const std::byte* receive(int writer, size_t bytes);
-  bool has_detoured(int writer);
-  void finish_messages();
-  void await(ompi_request_t* request);
   uint16_t member_of(int rank) const { return member_of_[static_cast<size_t>(rank)]; }
 
-  ompi_communicator_t& communicator_;
+  Messages messages_;
   mca::Runtime& runtime_;
   Board* board_;
   int rank_;
@@ -103,7 +96,6 @@ class Team {
   std::vector<uint16_t> by_board_;
   std::vector<int> by_message_;
   std::vector<Board::Reading> readings_;
-  std::vector<ompi_request_t*> sends_;
   size_t received_ = 0;
 };
 

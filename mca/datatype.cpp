@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "channel/strided_packer.hpp"
 #include "mca/btl.hpp"
@@ -25,6 +26,7 @@ class ConvertorPacker final : public Packer {
   ConvertorPacker(const ConvertorPacker&) = delete;
   ConvertorPacker& operator=(const ConvertorPacker&) = delete;
   ~ConvertorPacker() override {
+    unpack_now(whole_message_.data(), whole_message_.size());
     OBJ_DESTRUCT(&convertor_);
     OMPI_DATATYPE_RELEASE(type_);
   }
@@ -47,18 +49,27 @@ class ConvertorPacker final : public Packer {
     }
   }
 
+  // The convertor overruns its stack if it is given part of an element longer than 16 bytes. There is one
+  // such, and data with it is unpacked in one go, when the cursor ends.
   void unpack(const std::byte* from, size_t bytes) override {
+    if ((type_->super.bdt_used & (1U << OPAL_DATATYPE_LONG_DOUBLE_COMPLEX)) == 0)
+      return unpack_now(from, bytes);
+    whole_message_.insert(whole_message_.end(), from, from + bytes);
+  }
+
+ private:
+  void unpack_now(const std::byte* from, size_t bytes) {
     if (bytes == 0) return;
     iovec piece{const_cast<std::byte*>(from), bytes};
     uint32_t pieces = 1;
     opal_convertor_unpack(&convertor_, &piece, &pieces, &bytes);
   }
 
- private:
   ompi_datatype_t* type_;
   opal_convertor_t convertor_;
   std::array<std::byte, 64> carry_;
   std::span<const std::byte> carried_;
+  std::vector<std::byte> whole_message_;
 };
 
 // Recognises vectors, resized types and the faces of subarrays in Open MPI's compiled description.

@@ -25,8 +25,8 @@ struct TypedBuffer {
   std::byte* start() const { return shifted(type->super.true_lb); }
 
   // The buffer that lies so many times this one's extent further on.
-  TypedBuffer block(size_t index) const {
-    return {shifted(static_cast<ptrdiff_t>(index * count) * (type->super.ub - type->super.lb)), count, type};
+  TypedBuffer block(ptrdiff_t index) const {
+    return {shifted(index * static_cast<ptrdiff_t>(count) * (type->super.ub - type->super.lb)), count, type};
   }
 
   // The cursor keeps the datatype alive if it needs it.

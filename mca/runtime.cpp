@@ -15,6 +15,10 @@
 namespace sm_ll::mca {
 namespace {
 
+std::map<Part, bool (*)()> wishes;
+
+bool is_wished(Part part) { return wishes.contains(part) && wishes[part]() && !needs_stock_paths(); }
+
 // Open MPI's locality flags cannot be trusted across jobs. Guests are reached through abstract sockets,
 // which belong to one network namespace of one running kernel.
 uint64_t host_identity() {
@@ -34,14 +38,11 @@ Card own_card(bool allows_single_copy, bool has_threads) {
   card.cache = placement.cache;
   card.numa_node = placement.numa_node;
   card.has_threads = has_threads || may_gain_threads();
-  card.wants_lane = wishes.lane != nullptr && wishes.lane();
-  card.wants_collectives = wishes.collectives != nullptr && wishes.collectives();
   card.allows_single_copy = allows_single_copy;
   return card;
 }
 
 NodeSettings completed(NodeSettings settings, const Node& node) {
-  settings.has_board = wishes.collectives != nullptr && wishes.collectives();
   if (opal_process_info.job_session_dir != nullptr) settings.folder = opal_process_info.job_session_dir;
   settings.place = [&node](std::span<std::byte> share) { prefer_numa_node(share, node.card().numa_node); };
   return settings;
@@ -50,21 +51,32 @@ NodeSettings completed(NodeSettings settings, const Node& node) {
 }  // namespace
 
 Counters counters;
-Wishes wishes;
 Runtime* Runtime::instance_ = nullptr;
+
+void make_wish(Part part, bool (*is_wanted)()) {
+  guarded([&] {
+    wishes[part] = is_wanted;
+    if (Runtime* runtime = Runtime::get()) runtime->publish_card();
+  });
+}
 
 Runtime::Runtime(const mca_base_component_t& component, NodeSettings settings, bool allows_single_copy,
                  bool has_threads)
     : node(own_card(allows_single_copy, has_threads), completed(std::move(settings), node), counters),
       component_(component) {
   if (allows_single_copy && node.card().ranks_on_node > 1) allow_launchers_ranks_to_copy();
-  publish(component, node.card());
+  publish_card();
   instance_ = this;
 }
 
 Runtime::~Runtime() {
   if (on_end != nullptr) on_end();
   instance_ = nullptr;
+}
+
+void Runtime::publish_card() {
+  node.set_wishes(is_wished(Part::lane), is_wished(Part::collectives));
+  publish(component_, node.card());
 }
 
 void Runtime::join(std::span<opal_proc_t*> processes) {
@@ -129,13 +141,18 @@ bool Runtime::all_members(bool Card::*property) {
   return std::ranges::all_of(node.members(), [&](const Peer& peer) { return peer.card.*property; });
 }
 
+void Runtime::progress() {
+  is_for_waiter_.store(true, std::memory_order_relaxed);
+  opal_progress();
+  is_for_waiter_.store(false, std::memory_order_relaxed);
+}
+
 bool Runtime::progress_and_report() {
   // Transports that are not ours say nothing, but an idle call is much quicker than this.
   constexpr auto kCallThatMovedData = 30us;
   const Clock::time_point start = Clock::now();
-  opal_progress();
-  const bool took_long =
-      has_other_transports() && !opal_progress_yield_when_idle && Clock::now() - start > kCallThatMovedData;
+  progress();
+  const bool took_long = has_other_transports() && Clock::now() - start > kCallThatMovedData;
   return other_transport_was_active.exchange(false, std::memory_order_relaxed) || took_long;
 }
 

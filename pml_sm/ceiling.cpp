@@ -20,9 +20,9 @@ void Ceiling::hold(Unexpected& message) {
 }
 
 void Ceiling::release(Unexpected& message) {
+  if (held_back_.front() == &message) stalled_ = {};
   held_back_.erase(*message.held_back);
   message.held_back.reset();
-  stalled_ = {};
 }
 
 int Ceiling::run() {

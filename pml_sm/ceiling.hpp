@@ -1,7 +1,8 @@
 // The limit on unexpected data. Past it, senders are asked to keep their data until it is wanted.
 //
 // Some programs need more buffering than MPI promises. The limit gives way for them: at once if the ranks
-// are provably deadlocked, else when this rank has polled for a while and taken no unexpected message.
+// are provably deadlocked, else when this rank has polled for a while and taken neither buffered data nor
+// the oldest message held back. Other traffic is no sign that it will.
 #pragma once
 
 #include <functional>

@@ -3,7 +3,6 @@
 #include <string_view>
 
 #include "mca/identity.hpp"
-#include "mca/instance.hpp"
 #include "mca/messages.hpp"
 #include "mca/parameter.hpp"
 #include "mca/version.hpp"
@@ -42,6 +41,7 @@ int add_first_comm(ompi_communicator_t* communicator) {
     const CeilingSettings ceiling{unexpected_limit.value(), std::chrono::seconds(stall_seconds.value())};
     if (the_lane != nullptr) Contexts::clear();  // Of an earlier session.
     delete std::exchange(the_lane, new Lane(runtime, mca_pml, ceiling));
+    runtime.has_lane = true;
     install_communicators(mca_pml);
     install_sends(mca_pml);
     install_receives(mca_pml);
@@ -59,9 +59,13 @@ int declare() {
     for (Parameter* parameter : {&enable, &unexpected_limit, &stall_seconds}) {
       parameter->declare(mca_pml_sm_ll_component.pmlm_version);
     }
-    mca::wishes.lane = [] { return enable.is_on() && !mca::needs_stock_paths(); };
     return OMPI_SUCCESS;
   });
+}
+
+int open() {
+  mca::make_wish(mca::Part::lane, [] { return enable.is_on(); });
+  return OMPI_SUCCESS;
 }
 
 int close() {
@@ -76,6 +80,7 @@ mca_pml_base_component_t mca_pml_sm_ll_component = [] {
   mca_pml_base_component_t component{};
   component.pmlm_version = sm_ll::mca::pml_identity();
   component.pmlm_version.mca_register_component_params = sm_ll::lane::declare;
+  component.pmlm_version.mca_open_component = sm_ll::lane::open;
   component.pmlm_version.mca_close_component = sm_ll::lane::close;
   return component;
 }();

@@ -182,7 +182,7 @@ void Inbox::fetch(Unexpected& message) {
 void Inbox::recycle(Unexpected& message) {
   std::unique_ptr<Unexpected> owned(&message);
   if (message.held_back) ceiling_.release(message);
-  ceiling_.remove(message.state == Unexpected::Data::at_sender ? 0 : message.footprint());
+  if (message.state == Unexpected::Data::here) ceiling_.remove(message.footprint());
   message.large.reset();
   if (spare_.size() < kMostSpareEntries) spare_.push_back(std::move(owned));
 }

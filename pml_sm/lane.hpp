@@ -32,6 +32,23 @@ inline Context& context_of(const ompi_communicator_t* communicator) {
   return Contexts::at(mca::context_id(*communicator));
 }
 
+// Another thread may free a communicator while a blocking call waits on it.
+class KeepAlive {
+ public:
+  explicit KeepAlive(ompi_communicator_t* communicator)
+      : communicator_(the_lane->node.lock().is_enabled() ? communicator : nullptr) {
+    if (communicator_ != nullptr) OBJ_RETAIN(communicator_);
+  }
+  KeepAlive(const KeepAlive&) = delete;
+  KeepAlive& operator=(const KeepAlive&) = delete;
+  ~KeepAlive() {
+    if (communicator_ != nullptr) OBJ_RELEASE(communicator_);
+  }
+
+ private:
+  ompi_communicator_t* communicator_;
+};
+
 // The arguments that sends and receives have in common.
 struct Call {
   mca::TypedBuffer buffer;

@@ -63,6 +63,7 @@ struct Probe {
 
   int wait() const {
     return mca::guarded([&] {
+      const KeepAlive keep_alive(communicator);
       int error = OMPI_SUCCESS;
       the_lane->waiter.wait_until(context_of(communicator).awaited(wanted.source),
                                   [&] { return look(error); });

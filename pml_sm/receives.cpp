@@ -47,6 +47,7 @@ int recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
     }
 
     Lane& lane = *the_lane;
+    const KeepAlive keep_alive(communicator);
     BlockingReceive receive;
     call.prepare(receive);
     {

@@ -22,7 +22,10 @@ Outbound::Step Send::send_next(Link& link) {
   if (phase_ == Phase::pushing) return push_piece(link);
   if (manner_.is_synchronous || bytes_ > largest_pushed(link.channel().layout()))
     return announce(link, false);
-  return is_congested(link) ? announce(link, true) : push_piece(link);
+  if (is_congested(link)) return announce(link, true);
+  const Step step = push_piece(link);
+  // Peers outside MPI hold our large fragments. This one can still ask for the data, and get the last one.
+  return step == Step::no_room && link.is_starved() ? announce(link, true) : step;
 }
 
 void Send::on_sent() {

@@ -32,7 +32,7 @@ class BufferedSend final : public Send, private Upcall {
  public:
   static int start_for(const Call& call) {
     const size_t bytes = call.buffer.bytes();
-    void* copy = bytes != 0 ? mca_pml_base_bsend_request_alloc_buf(bytes) : nullptr;
+    void* copy = bytes != 0 ? allocate(bytes) : nullptr;
     if (copy == nullptr && bytes != 0) return MPI_ERR_BUFFER;
     call.buffer.cursor(mca::Access::read).read(static_cast<std::byte*>(copy), bytes);
     start_send(*new BufferedSend(copy), call, {false, Owner::maybe_away});
@@ -40,6 +40,14 @@ class BufferedSend final : public Send, private Upcall {
   }
 
  private:
+  // Earlier copies may have been received, but it takes a poll to hear of that and to free them.
+  static void* allocate(size_t bytes) {
+    void* copy = mca_pml_base_bsend_request_alloc_buf(bytes);
+    if (copy != nullptr) return copy;
+    the_lane->node.poll_until_quiet();
+    return mca_pml_base_bsend_request_alloc_buf(bytes);
+  }
+
   explicit BufferedSend(void* copy) : copy_(copy) { cursor = Cursor(copy); }
 
   // The attached buffer has a lock of its own, which must not nest in ours.
@@ -62,9 +70,10 @@ class SendRequest final : public Request, private Send {
   }
 
   int start() override {
+    req_status.MPI_ERROR = MPI_SUCCESS;
     bool is_done = req_persistent && try_short_path(call_, *call_.context().peer(call_.rank), mode_);
     if (!is_done && mode_ == MCA_PML_BASE_SEND_BUFFERED) {
-      if (const int error = BufferedSend::start_for(call_); error != OMPI_SUCCESS) return error;
+      req_status.MPI_ERROR = BufferedSend::start_for(call_);  // MPI_Startall drops an error that we return.
       is_done = true;
     }
     activate();
@@ -90,6 +99,7 @@ class SendRequest final : public Request, private Send {
 
 [[gnu::noinline]] int send_and_wait(const Call& call, Mode mode) {
   if (mode == MCA_PML_BASE_SEND_BUFFERED) return BufferedSend::start_for(call);
+  const KeepAlive keep_alive(call.communicator);
   struct BlockingSend final : Send {
     void on_taken() override {
       is_done.store(true, std::memory_order_release);

@@ -58,6 +58,7 @@ struct Rank final : Outside, Receiver {
 class Ranks {
  public:
   explicit Ranks(size_t count, const NodeSettings& settings = {}, Card card = {}) {
+    card.wants_collectives = true;
     card.ranks_on_node = static_cast<uint32_t>(count);
     std::vector<Card> cards;
     for (size_t index = 0; index < count; ++index) {
