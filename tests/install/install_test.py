@@ -14,7 +14,7 @@ MODULE = 'eval "$(modulecmd sh "$@")"'
 PATH = os.environ["PATH"]
 
 
-def run(*command: str | Path, cwd: Path = Path("/"), **variables: str) -> str:
+def run(*command: str | Path, cwd: str | Path = "/", **variables: str) -> str:
     result = subprocess.run(
         command, cwd=cwd, env={"PATH": PATH, "HOME": "/tmp", **variables}, capture_output=True, text=True
     )
