@@ -47,7 +47,7 @@ int register_component() {
     count("cached_routes", "Connections whose route came from the path cache.", counters.cached_routes);
     count("messages_sent", "Messages and message pieces sent.", counters.messages_sent);
     count("rdma_bytes", "Bytes put or fetched with no copy.", counters.rdma_bytes);
-    count("copied_rdma_bytes", "Bytes put or fetched through the buffers, for lack of locked memory.",
+    count("copied_rdma_bytes", "Bytes put or fetched through the buffers: small, or not pinnable.",
           counters.copied_rdma_bytes);
     count("atomics", "Atomic operations done by a device.", counters.atomics);
     mca::declare_counter(component, "buffer_bytes", "Registered send and receive buffers.",

@@ -146,9 +146,12 @@ int deregister_memory(Module* /*module*/, Handle* handle) {
 int start(Endpoint* peer, Purpose purpose, ibv_wr_opcode opcode, Transfer transfer) {
   return mca::guarded([&] {
     const Handle* given = transfer.requester.local_handle;
-    const bool pins = (given == nullptr || given == &deferred) && transfer.size != 0;
-    const uint32_t access = opcode == IBV_WR_RDMA_WRITE ? 0 : MCA_BTL_REG_FLAG_LOCAL_WRITE;
-    transfer.registration = pins ? transport->pin(transfer.local, transfer.size, access) : given;
+    if (given != nullptr && given != &deferred) {
+      transfer.registration = given;
+    } else if (transfer.size > kLargestMessage / 2) {  // Less is cheaper to copy than to pin.
+      const uint32_t access = opcode == IBV_WR_RDMA_WRITE ? 0 : MCA_BTL_REG_FLAG_LOCAL_WRITE;
+      transfer.registration = transport->pin(transfer.local, transfer.size, access);
+    }
     transport->start(*peer, purpose, opcode, transfer);
     return OPAL_SUCCESS;
   });
@@ -195,6 +198,16 @@ int fetch_and_op(Module* /*module*/, Endpoint* peer, void* local, uint64_t remot
   return start(peer, Purpose::windows, IBV_WR_ATOMIC_FETCH_AND_ADD, add);
 }
 
+// osc/rdma unlocks with this, from inside callbacks. Without it, it would fetch into its staging buffer, and
+// wait there for ever if that is full and the interrupted call holds a part.
+int atomic_op(Module* /*module*/, Endpoint* peer, uint64_t remote, Handle* remote_handle,
+              mca_btl_base_atomic_op_t operation, uint64_t operand, int flags, int order, Callback callback,
+              void* context, void* data) {
+  static uint64_t unread;  // written under the transport's lock
+  return fetch_and_op(&module, peer, &unread, remote, nullptr, remote_handle, operation, operand, flags,
+                      order, callback, context, data);
+}
+
 int compare_and_swap(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle* local_handle,
                      Handle* remote_handle, uint64_t expected, uint64_t value, int flags, int /*order*/,
                      Callback callback, void* context, void* data) {
@@ -223,13 +236,15 @@ void describe_module(mca_btl_base_component_t& component, const Port& port) {
   module.btl_rdma_pipeline_frag_size = SIZE_MAX;
   module.btl_get_limit = SIZE_MAX;
   module.btl_put_limit = SIZE_MAX;
+  // A put's source is copied or pinned in start(), so osc/rdma need not stage it first.
+  module.btl_put_local_registration_threshold = SIZE_MAX;
   module.btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT;
   // Only for ranking: a window takes the lowest latency that reaches all its ranks, so a node's BTL must win.
   module.btl_latency = 50;
   module.btl_bandwidth = 800;
   module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE | MCA_BTL_FLAGS_RDMA;
   if (has_atomics(port)) {
-    module.btl_flags |= MCA_BTL_FLAGS_ATOMIC_FOPS;
+    module.btl_flags |= MCA_BTL_FLAGS_ATOMIC_FOPS | MCA_BTL_FLAGS_ATOMIC_OPS;
     module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP;
   }
   module.btl_registration_handle_size = kPublicHandleBytes;
@@ -244,6 +259,7 @@ void describe_module(mca_btl_base_component_t& component, const Port& port) {
   module.btl_sendi = sendi;
   module.btl_put = put;
   module.btl_get = get;
+  module.btl_atomic_op = atomic_op;
   module.btl_atomic_fop = fetch_and_op;
   module.btl_atomic_cswap = compare_and_swap;
   module.btl_register_mem = register_memory;

@@ -200,7 +200,7 @@ TEST(Paused, ReceiverStallsNeitherOtherPairsNorItsWindow) {
 
 // Returns how many bytes this rank's put moved through the device.
 uint64_t put_to_next_rank(MPI_Comm comm) {
-  const uint64_t before = counter("btl_openib_rdma_bytes");
+  const uint64_t before = counter("btl_openib_copied_rdma_bytes");
   std::vector<int> memory(100'000);
   MPI_Win window = MPI_WIN_NULL;
   MPI_Win_create(memory.data(), sizeof(int) * 100'000, 1, MPI_INFO_NULL, comm, &window);
@@ -210,7 +210,7 @@ uint64_t put_to_next_rank(MPI_Comm comm) {
   MPI_Win_fence(0, window);
   EXPECT_EQ(memory[0], value);
   MPI_Win_free(&window);
-  return counter("btl_openib_rdma_bytes") - before;
+  return counter("btl_openib_copied_rdma_bytes") - before;
 }
 
 TEST(WindowReach, WithinANodeLeavesTheDeviceAlone) { EXPECT_EQ(put_to_next_rank(Communicator::node()), 0U); }

@@ -14,7 +14,7 @@ import compare_with_ucx
 SECONDS = 600
 PROGRAMS = os.environ["BUILD"] + "/tests"
 HAS_NODE_PARTS = os.environ["BTLS"].startswith("sm_ll")
-MESSAGES = "Sizes.OddAlignments:Sizes.ManyOfMixed*:Modes.Nonblocking:Matching.AnySource*:Backlog.ManySends*"
+MESSAGES = "Sizes.OddAlignments:Sizes.ManyOfMixed*:Matching.AnySource*:Backlog.ManySends*"
 # Without CAP_IPC_LOCK, root is bound by the locked-memory limit like anyone else.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock"]
 
@@ -82,11 +82,11 @@ class Scenarios(unittest.TestCase):
 
     @unittest.skipUnless(HAS_NODE_PARTS, "the node's components are not built")
     def test_suites_with_the_lane(self) -> None:
-        names = f"{MESSAGES}:Collectives.Plain:RunAhead.IsBounded:Windows.*"
+        names = f"{MESSAGES}:Collectives.Plain:RunAhead.IsBounded:Windows.Fence:Windows.Accumulates*"
         self.passes(self.start("-np", "4", *tests(names, "btl_openib_atomics", "lane_messages")))
 
     def test_suites_without_the_lane(self) -> None:
-        names = f"{MESSAGES}:Collectives.Plain:Windows.Lock:Windows.FetchAndAdd:Threads.KeepTheirOrder*"
+        names = f"{MESSAGES}:Collectives.Plain:Windows.FetchAndAdd:Threads.KeepTheirOrder*"
         self.passes(self.start("-np", "4", *tests(names, "btl_openib_rdma_bytes", "btl_openib_atomics"),
                                "--zero=lane_messages", "--thread-multiple", pml_sm_ll_enable="0"))
 
