@@ -69,6 +69,30 @@ TEST(Ceiling, PollingReceiverPaysOnce) {
   for (int iteration = 0; iteration < 3; ++iteration) EXPECT_EQ(iterate(), first);
 }
 
+TEST(Ceiling, OtherTrafficIsNoSignOfProgress) {
+  SM_LL_NEEDS_RANKS(3);
+  constexpr int kBeatTag = 1;
+  if (rank_in() == 0) {
+    flood(1, kPastTheCeiling);
+    send_signal(1);
+  }
+  for (int is_over = 0; is_over == 0 && (rank_in() == 1 || rank_in() == 2);) {
+    if (rank_in() == 2) {
+      sleep_for(0.05);
+      send_checked(8, 1, 1, kBeatTag);
+      MPI_Recv(&is_over, 1, MPI_INT, 1, kBeatTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else if (has_arrived(2, kBeatTag)) {
+      receive_checked(8, 1, 2, kBeatTag);
+      is_over = has_arrived(0, kSignalTag) ? 1 : 0;
+      MPI_Send(&is_over, 1, MPI_INT, 2, kBeatTag, MPI_COMM_WORLD);
+    }
+  }
+  if (rank_in() == 1) {
+    receive_signal(0);
+    drain(0, kPastTheCeiling);
+  }
+}
+
 // Rank 1 takes rank 0's flood only after word from the last rank, which waits for the flood's end.
 TEST(Ceiling, CycleThroughTheLastRank) {
   SM_LL_NEEDS_RANKS(3);

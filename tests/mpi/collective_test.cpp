@@ -81,6 +81,46 @@ TEST(Collectives, PointToPointProgressesInside) {
   }
 }
 
+// Rank 0 never has to wait, and still must send its message, which has gaps and so cannot be fetched.
+TEST(Collectives, RankThatAlwaysComesLastStillServesItsPeers) {
+  if (size_of() == 1) return;
+  constexpr int kElements = 20'000;
+  std::vector<double> values(size_t{2} * kElements, rank_in());
+  MPI_Datatype every_other = MPI_DATATYPE_NULL;
+  MPI_Type_vector(kElements, 1, 2, MPI_DOUBLE, &every_other);
+  MPI_Type_commit(&every_other);
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank_in() == 0) MPI_Isend(values.data(), 1, every_other, 1, 0, MPI_COMM_WORLD, &request);
+  if (rank_in() == 1) MPI_Irecv(values.data(), 1, every_other, 0, 0, MPI_COMM_WORLD, &request);
+  for (int all_done = 0; all_done == 0;) {
+    if (rank_in() == 0) sleep_for(0.01);
+    all_done = rank_in() == 0 || is_complete(request) ? 1 : 0;
+    MPI_Allreduce(MPI_IN_PLACE, &all_done, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Type_free(&every_other);
+  EXPECT_EQ(values[2 * kElements - 2], rank_in() == 1 ? 0 : rank_in());
+}
+
+TEST(Collectives, TwoBuffersAtMpiBottomAreNotInPlace) {
+  const auto type_at = [](const int* place) {
+    MPI_Aint address = 0;
+    MPI_Get_address(place, &address);
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Type_create_hindexed_block(1, 1, &address, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    return type;
+  };
+  const int own = 100 + rank_in();
+  std::vector<int> all(static_cast<size_t>(size_of()), -1);
+  MPI_Datatype own_type = type_at(&own);
+  MPI_Datatype all_type = type_at(all.data());
+  MPI_Allgather(MPI_BOTTOM, 1, own_type, MPI_BOTTOM, 1, all_type, MPI_COMM_WORLD);
+  for (size_t rank = 0; rank < all.size(); ++rank) EXPECT_EQ(all[rank], 100 + rank);
+  MPI_Type_free(&own_type);
+  MPI_Type_free(&all_type);
+}
+
 TEST(Collectives, NonblockingOnesOverlapBlockingOnes) {
   for (int round = 0; round < scaled(20); ++round) {
     int sum = rank_in() + round;

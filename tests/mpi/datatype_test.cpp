@@ -1,5 +1,8 @@
 // Derived datatypes. Each shape knows where its bytes lie, so that no result is checked with MPI's own
 // packing.
+#include <array>
+#include <complex>
+
 #include "tests/mpi/harness/test.hpp"
 
 namespace sm_ll::mpi_test {
@@ -119,6 +122,33 @@ void pass_every_pair_of_shapes(Ring ring) {
 
 TEST(Datatypes, EveryShapeToEveryShape) {
   for (const Ring ring : rings()) pass_every_pair_of_shapes(ring);
+}
+
+// Pieces of the message end in the middle of such elements.
+TEST(Datatypes, ElementsOfThirtyTwoBytesBetweenGaps) {
+  struct Record {
+    int number;
+    std::complex<long double> value;
+    bool operator==(const Record&) const = default;
+  };
+  const std::array lengths{1, 1};
+  const std::array<MPI_Aint, 2> offsets{offsetof(Record, number), offsetof(Record, value)};
+  const std::array<MPI_Datatype, 2> types{MPI_INT, MPI_C_LONG_DOUBLE_COMPLEX};
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Type_create_struct(2, lengths.data(), offsets.data(), types.data(), &type);
+  MPI_Type_commit(&type);
+  constexpr int kRecords = 5000;
+  std::vector<Record> sent;
+  sent.reserve(kRecords);
+  for (int index = 0; index < kRecords; ++index) sent.push_back({index, {index / 3.0L, index / 7.0L}});
+  for (const Ring ring : rings()) {
+    std::vector<Record> received(kRecords + 1);
+    MPI_Sendrecv(sent.data(), kRecords, type, ring.to, 0, received.data(), kRecords + 1, type, ring.from, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    received.pop_back();
+    require(received == sent, "the records differ");
+  }
+  MPI_Type_free(&type);
 }
 
 TEST(Datatypes, ToSelf) { pass_every_pair_of_shapes({rank_in(), rank_in()}); }

@@ -263,6 +263,21 @@ TEST(Modes, BufferedSendNeedsNoReceiveAndGivesItsSpaceBack) {
   }
 }
 
+TEST(Lane, BufferedSpaceIsFreeOnceTheMessageIsReceived) {
+  const Communicator node = Communicator::node();
+  SM_LL_NEEDS(size_of(node) >= 2, "2 ranks on a node");
+  for (const int size : {8000, 500'000}) {
+    const BsendSpace room_for_one(static_cast<size_t>(size) + MPI_BSEND_OVERHEAD);
+    for (int round = 0; round < 10; ++round) {
+      Payload payload = Payload::filled(size, key_of(round));
+      if (rank_in(node) == 0) MPI_Bsend(payload.data(), size, MPI_BYTE, 1, 0, node);
+      if (rank_in(node) == 0) sleep_for(0.002);  // So that it passes the barrier without waiting.
+      if (rank_in(node) == 1) receive_checked(size, key_of(round), 0, 0, node);
+      MPI_Barrier(node);
+    }
+  }
+}
+
 TEST(Modes, SendrecvReplace) {
   for (const Ring ring : rings()) {
     for (const int size : kTypicalSizes) {

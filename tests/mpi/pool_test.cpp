@@ -156,6 +156,27 @@ TEST(Away, PeerOutsideMpiDoesNotStallOtherPairs) {
   backlog.finish();
 }
 
+TEST(LaneAway, ManyPeersOutsideMpiDoNotStallAnother) {
+  const Communicator node = Communicator::node();
+  SM_LL_NEEDS(size_of(node) >= 7, "7 ranks on a node");
+  SideChannel side(node);
+  const int rank = rank_in(node);
+  Transfers backlog(node);
+  if (rank > 1) side.stay_outside_until_woken();
+  for (int absent = 2; absent < size_of(node); ++absent) {
+    for (int index = 0; index < 10; ++index) {
+      if (rank == 0) backlog.send(4000, key_of(index), absent);
+      if (rank == absent) backlog.receive(4000, key_of(index), 0);
+    }
+  }
+  for (const int size : kTypicalSizes) {
+    if (rank == 0) send_checked(size, 1, 1, 0, node);
+    if (rank == 1) receive_checked(size, 1, 0, 0, node);
+  }
+  for (int absent = 2; rank == 0 && absent < size_of(node); ++absent) side.wake(absent);
+  backlog.finish();
+}
+
 // More than twice the range of ob1's 16-bit sequence numbers.
 constexpr int kManySends = 140'000;
 

@@ -84,6 +84,36 @@ TEST(Threads, CancelEndsAnotherThreadsWait) {
   MPI_Request_free(&request);
 }
 
+TEST(LaneThreads, ReceiveOutlivesItsCommunicatorsHandle) {
+  for_each_pair([](Pair pair) {
+    MPI_Group world = MPI_GROUP_NULL;
+    MPI_Group both = MPI_GROUP_NULL;
+    const std::array ranks{std::min(rank_in(), pair.peer), std::max(rank_in(), pair.peer)};
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, 2, ranks.data(), &both);
+    MPI_Comm handle = MPI_COMM_NULL;
+    MPI_Comm_create_group(MPI_COMM_WORLD, both, 0, &handle);
+    MPI_Group_free(&both);
+    MPI_Group_free(&world);
+    const MPI_Comm comm = handle;
+    const int other = 1 - rank_in(comm);
+    if (pair.leads) {
+      receive_signal(pair.peer);
+      send_checked(8, 1, other, 0, comm);
+      MPI_Comm_free(&handle);
+      return;
+    }
+    // The naps prove that the receive has begun.
+    const uint64_t naps = counter("naps");
+    in_threads(2, [&](int thread) {
+      if (thread == 0) return receive_checked(8, 1, other, 0, comm);
+      while (counter("naps") == naps) sleep_for(0.001);
+      MPI_Comm_free(&handle);
+      send_signal(pair.peer);
+    });
+  });
+}
+
 TEST(Threads, RandomTraffic) {
   SM_LL_NEEDS_THREADS();
   const BsendSpace space(kThreads * kTrafficBsendBytes);
