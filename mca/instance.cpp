@@ -14,6 +14,7 @@
 #pragma weak ompi_ftmpi_enabled  // See mca/version.hpp.
 #pragma weak opal_accelerator_base_selected_component
 #pragma weak opal_finalize_append_cleanup
+#pragma weak ompi_comm_num_dyncomm
 #endif
 
 namespace sm_ll::mca {
@@ -22,6 +23,7 @@ namespace sm_ll::mca {
 
 bool needs_stock_paths() { return OPAL_CUDA_SUPPORT != 0 && opal_cuda_support; }
 bool may_gain_threads() { return false; }
+bool has_met_other_job() { return false; }
 void before_end_without_fence(void (* /*callback*/)()) {}
 
 #else
@@ -34,6 +36,9 @@ bool needs_stock_paths() {
 }
 
 bool may_gain_threads() { return ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED; }
+
+// A build that hides this count gets the safe answer.
+bool has_met_other_job() { return &ompi_comm_num_dyncomm == nullptr || ompi_comm_num_dyncomm != 0; }
 
 void before_end_without_fence(void (*callback)()) {
   const auto run = [](void* function) {

@@ -10,6 +10,9 @@ bool needs_stock_paths();
 // True if a session started it, since the next one may ask for MPI_THREAD_MULTIPLE.
 bool may_gain_threads();
 
+// Whether a communicator has ranks of another job now. Always false on Open MPI 4.1, where add_procs tells.
+bool has_met_other_job();
+
 // MPI_Finalize waits for all ranks, with progress; the last MPI_Session_finalize does not. It then calls this
 // first. Call during the first add_procs.
 void before_end_without_fence(void (*callback)());

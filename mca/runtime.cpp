@@ -48,6 +48,18 @@ NodeSettings completed(NodeSettings settings, const Node& node) {
   return settings;
 }
 
+// Open MPI 5.0.7 calls add_procs for another job's rank only to send to it, but that rank may send first.
+// Any guest, ourselves too, makes the node listen for the rest.
+int listen_for_guests() {
+  Node& node = Runtime::get()->node;
+  if (!has_met_other_job() || node.has_guests()) return 0;
+  guarded([&] {
+    const std::lock_guard guard(node.lock());
+    node.guest(node.card());
+  });
+  return 0;
+}
+
 }  // namespace
 
 Counters counters;
@@ -70,6 +82,7 @@ Runtime::Runtime(const mca_base_component_t& component, NodeSettings settings, b
 }
 
 Runtime::~Runtime() {
+  if (OMPI_MAJOR_VERSION >= 5) opal_progress_unregister(listen_for_guests);
   if (on_end != nullptr) on_end();
   instance_ = nullptr;
 }
@@ -97,6 +110,7 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   if (node.home().layout().board_bytes != 0) board.emplace(node.home());
   has_other_transports_ = cards.size() < static_cast<size_t>(ompi_proc_world_size());
   waiter.start();
+  if (OMPI_MAJOR_VERSION >= 5) opal_progress_register_lp(listen_for_guests);
   before_end_without_fence([] { guarded([] { instance_->send_backlog(); }); });
 }
 
@@ -110,7 +124,7 @@ void Runtime::send_backlog() {
 
 void Runtime::admit_threads() {
   // The ranks have already agreed to mix the lane with ob1, which threads must not do.
-  if (has_other_transports() && all_members(&Card::wants_lane)) {
+  if ((has_other_transports() || node.has_guests()) && all_members(&Card::wants_lane)) {
     fail(
         "a session asks for MPI_THREAD_MULTIPLE after MPI_Init did not. Ask for it in MPI_Init_thread too, "
         "or run with --mca pml_sm_ll_enable 0.");
