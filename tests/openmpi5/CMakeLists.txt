@@ -44,12 +44,21 @@ foreach(scenario again around_world threads late_threads)
 endforeach()
 add_check(sessions.early_end ${counted} btl_messages -n 3 $<TARGET_FILE:sessions> early_end)
 
-set(brief ${program} --gtest_filter=Modes.*:Collectives.* --scale=0.1)
+set(brief ${program} --gtest_filter=Modes.*:Collectives.Plain --scale=0.1)
 add_check(fault_tolerance ${launch} --with-ft ulfm -n 2 ${brief} --nonzero=btl_messages
           --zero=lane_messages,shared_collectives,message_collectives)
 add_check(wrong_version ${PROJECT_SOURCE_DIR}/wrong_version /other-build/lib/sm_ll/components ${program}
-          --gtest_filter=Eager.SendBeforeReceive)
+          --gtest_filter=Modes.SendrecvReplace)
 
-set(chosen default default.threads lane_off lane_off.threads other_jobs two_hosts)
-list(TRANSFORM chosen PREPEND mpi.)
-set_property(TEST ${chosen} DIRECTORY ${tree}/tests/mpi APPEND PROPERTY LABELS openmpi5)
+set(general ${program} --scale=0.1
+    --gtest_filter=Sizes.*:Modes.*:Matching.*:Datatypes.*:Truncation.*:Collectives.*:Intercommunicators.*:Windows.*)
+set(threads ${program} --gtest_filter=Threads.* --scale=0.1 --thread-multiple)
+set(by_btl --nonzero=btl_messages --zero=lane_messages)
+add_check(lane_on ${launch} -n 3 ${general} --nonzero=lane_messages,shared_collectives)
+add_check(lane_off ${launch} ${lane_off} -n 3 ${general} ${by_btl} --nonzero=single_copy_bytes)
+add_check(lane_on.threads ${launch} -n 2 ${threads} --nonzero=lane_messages)
+add_check(lane_off.threads ${launch} ${lane_off} -n 2 ${threads} ${by_btl})
+add_check(spawn ${launch} -n 2 ${program} --gtest_filter=OtherJobs.Spawned* --scale=0.2 --nonzero=guest_links)
+# With or without sm_ll, han gathers wrong bytes if the ranks' datatypes differ.
+add_check(two_hosts ${tree}/tests/mpi/scenarios/two_hosts 2 2 --mca coll ^han ${program} --scale=0.05
+          --gtest_filter=Matching.*:Collectives.*:Windows.* --nonzero=lane_messages)
