@@ -25,7 +25,6 @@ int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoin
   return mca::guarded([&] {
     if (reachable != nullptr) {  // as in MPI_Init, and not when a single peer is looked up
       mca::choose_window_btl_by_reach("openib");
-      mca::stop_counting_self_twice("sm_ll");
     }
     for (size_t index = 0; index < count; ++index) {
       opal_proc_t& process = *processes[index];

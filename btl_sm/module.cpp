@@ -187,7 +187,7 @@ void describe_module(mca_btl_base_component_t& component) {
   module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
                             MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
                             MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_CSWAP |
-                            MCA_BTL_ATOMIC_SUPPORTS_32BIT | MCA_BTL_ATOMIC_SUPPORTS_GLOB;
+                            MCA_BTL_ATOMIC_SUPPORTS_32BIT | mca::kAtomicFlagsOfCoherentMemory;
   // Each large message is one get. ob1's own pipeline of puts would overrun a truncated receive.
   module.btl_get_limit = module.btl_put_limit = SIZE_MAX;
   module.btl_min_rdma_pipeline_size = module.btl_rdma_pipeline_frag_size = SIZE_MAX;

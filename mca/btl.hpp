@@ -58,6 +58,11 @@ inline constexpr uint32_t kFlagsOfRemoteCompletion = MCA_BTL_FLAGS_RDMA_REMOTE_C
 // The same, if its atomics also mix with the CPU's. osc/rdma looks in btl_flags for this atomic flag.
 inline constexpr uint32_t kFlagsOfCoherentMemory = kFlagsOfRemoteCompletion | MCA_BTL_ATOMIC_SUPPORTS_GLOB;
 
+// For its btl_atomic_flags. Open MPI 4 counts a BTL with this flag as reaching one more rank, itself, and
+// would give one that does reach itself a window with one remote rank.
+inline constexpr uint32_t kAtomicFlagsOfCoherentMemory =
+    OPAL_MAJOR_VERSION < 5 ? 0 : MCA_BTL_ATOMIC_SUPPORTS_GLOB;
+
 // On a window from MPI_Win_allocate, Open MPI 4.1 gives a local peer's endpoint with an address of our own
 // process. Refused, it takes the window's lock instead; with the flags above that needs no BTL.
 inline bool can_trust_compare_and_swap(const opal_proc_t* target) {

@@ -70,16 +70,6 @@ void choose_window_btl_by_reach(std::string_view name) {
   (*text)[names.size() > 2 ? names.copy(*text, names.size() - 2, 1) : 0] = '\0';
 }
 
-void stop_counting_self_twice(std::string_view name) {
-  if (OMPI_MAJOR_VERSION >= 5) return;
-  mca_btl_base_selected_module_t* item = nullptr;
-  OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t) {
-    if (item->btl_component->btl_version.mca_component_name == name) {
-      item->btl_module->btl_atomic_flags &= ~uint32_t{MCA_BTL_ATOMIC_SUPPORTS_GLOB};
-    }
-  }
-}
-
 void say_once_per_node(std::string_view text) {
   if (is_first_on_node("sm_ll.said")) say(text);
 }

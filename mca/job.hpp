@@ -23,10 +23,6 @@ bool is_only_network_btl(std::string_view name);
 // all its ranks. Call from add_procs: osc/rdma is opened after the BTLs have started.
 void choose_window_btl_by_reach(std::string_view name);
 
-// osc/rdma of Open MPI 4 counts a BTL whose atomics mix with the CPU's as reaching one rank more, itself.
-// A BTL that does reach itself would so be given a window with one remote rank. Call from add_procs.
-void stop_counting_self_twice(std::string_view name);
-
 // For what all ranks of a node find alike. Any thread may call these.
 void say_once_per_node(std::string_view text);
 [[noreturn]] void fail_once_per_node(std::string_view text);
