@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-#include "allocator/file_descriptor.hpp"
+#include "posix/file_descriptor.hpp"
 
 namespace sm_ll {
 

@@ -109,7 +109,7 @@ class Connector {
   uint8_t reads_in_flight_;
   EventChannel channel_;
   ConnectionId listener_;
-  paths::Descriptor doorbell_;
+  FileDescriptor doorbell_;
 
   std::mutex orders_mutex_;
   std::vector<std::function<void()>> orders_;

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "allocator/file_descriptor.hpp"
 #include "allocator/layout.hpp"
 #include "channel/card.hpp"
+#include "posix/file_descriptor.hpp"
 
 namespace sm_ll {
 

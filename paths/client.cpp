@@ -15,7 +15,7 @@ namespace sm_ll::paths {
 // A connection to one daemon, with its current table and the requests that are under way.
 class Client::Session {
  public:
-  Session(Descriptor socket, Table table) : socket_(std::move(socket)), table_(std::move(table)) {}
+  Session(FileDescriptor socket, Table table) : socket_(std::move(socket)), table_(std::move(table)) {}
 
   const Table& table() const { return table_; }
 
@@ -91,8 +91,8 @@ class Client::Session {
     if (answer.verb == Verb::kPublished) requests_.erase(found);
   }
 
-  Descriptor socket_;
-  Descriptor always_readable_{eventfd(1, EFD_CLOEXEC)};
+  FileDescriptor socket_;
+  FileDescriptor always_readable_{eventfd(1, EFD_CLOEXEC)};
   bool news_ = false;
   Table table_;
   std::map<PathKey, Request> requests_;
@@ -109,7 +109,7 @@ Client::Session* Client::session() {
   session_.reset();
   if (Clock::now() < shunned_until_) return nullptr;
   // The socket proves that the table is not left over from before a reboot.
-  Descriptor socket = connect_to_daemon(directory_);
+  FileDescriptor socket = connect_to_daemon(directory_);
   std::optional<Table> table = socket ? Table::open(directory_) : std::nullopt;
   if (table) session_ = std::make_unique<Session>(std::move(socket), std::move(*table));
   return session_.get();

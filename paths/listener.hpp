@@ -35,7 +35,7 @@ class Listener {
   static constexpr std::uint64_t kListening = 1;
 
   struct Connection {
-    Descriptor socket;
+    FileDescriptor socket;
     uid_t user = 0;
     std::size_t unanswered = 0;
   };
@@ -46,8 +46,8 @@ class Listener {
   void disconnect(std::uint64_t client);
 
   std::string directory_;
-  Descriptor epoll_;
-  Descriptor socket_;
+  FileDescriptor epoll_;
+  FileDescriptor socket_;
   std::size_t most_clients_;
   std::map<std::uint64_t, Connection> clients_;
   std::map<uid_t, std::size_t> clients_of_user_;

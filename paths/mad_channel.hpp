@@ -50,7 +50,7 @@ class MadChannel {
   void receive(const std::stop_token& stop);
 
   std::string name_;
-  Descriptor ready_;
+  FileDescriptor ready_;
   int port_;
   std::mutex mutex_;  // guards the next two
   std::vector<Packet> received_;

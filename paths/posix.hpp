@@ -1,4 +1,4 @@
-// Owners of descriptors and mappings.
+// Time, mappings and checked system calls.
 #pragma once
 
 #include <sys/mman.h>
@@ -12,29 +12,13 @@
 #include <system_error>
 #include <utility>
 
+#include "posix/file_descriptor.hpp"
+
 namespace sm_ll::paths {
 
 using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
 using Duration = Clock::duration;
-
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  int get() const { return number_; }
-  explicit operator bool() const { return number_ >= 0; }
-
- private:
-  int number_;
-};
 
 struct Unmap {
   std::size_t bytes = 0;
@@ -43,7 +27,7 @@ struct Unmap {
 using Mapping = std::unique_ptr<std::byte, Unmap>;
 
 // Null, with errno set, on failure.
-inline Mapping map_shared(const Descriptor& file, std::size_t bytes, int protection) {
+inline Mapping map_shared(const FileDescriptor& file, std::size_t bytes, int protection) {
   void* start = mmap(nullptr, bytes, protection, MAP_SHARED | MAP_POPULATE, file.get(), 0);
   return {start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start), Unmap{bytes}};
 }

@@ -46,23 +46,23 @@ struct Message {
 };
 static_assert(sizeof(Message) == 40);
 
-inline bool send_message(const Descriptor& socket, const Message& message) {
+inline bool send_message(const FileDescriptor& socket, const Message& message) {
   return send(socket.get(), &message, sizeof message, MSG_NOSIGNAL) > 0;
 }
 
-inline Descriptor make_socket() {
-  return Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+inline FileDescriptor make_socket() {
+  return FileDescriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 // Calls bind or connect with the socket's name in `directory`. The name goes through /proc when it is
 // too long for sockaddr_un.
 template <class Call>
-int call_with_address(Call call, const Descriptor& socket, const std::string& directory) {
+int call_with_address(Call call, const FileDescriptor& socket, const std::string& directory) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   std::string name = directory + "/socket";
-  Descriptor folder;
+  FileDescriptor folder;
   if (name.size() >= sizeof address.sun_path) {
-    folder = Descriptor(open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    folder = FileDescriptor(open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     name = "/proc/self/fd/" + std::to_string(folder.get()) + "/socket";
   }
   name.copy(address.sun_path, name.size());
@@ -70,9 +70,9 @@ int call_with_address(Call call, const Descriptor& socket, const std::string& di
 }
 
 // Empty, with errno set, when no daemon listens.
-inline Descriptor connect_to_daemon(const std::string& directory) {
-  Descriptor socket = make_socket();
-  if (!socket || call_with_address(connect, socket, directory) != 0) return Descriptor();
+inline FileDescriptor connect_to_daemon(const std::string& directory) {
+  FileDescriptor socket = make_socket();
+  if (!socket || call_with_address(connect, socket, directory) != 0) return FileDescriptor();
   return socket;
 }
 

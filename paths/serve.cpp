@@ -15,12 +15,12 @@ namespace sm_ll::paths {
 namespace {
 
 // Call it before any thread starts, so that all inherit the mask.
-Descriptor take_stop_signals() {
+FileDescriptor take_stop_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
-  return Descriptor(checked(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
+  return FileDescriptor(checked(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
 }
 
 void make_directories(const std::string& directory) {
@@ -33,7 +33,7 @@ void make_directories(const std::string& directory) {
 }
 
 // The directory is ours while the result is open.
-Descriptor claim(const std::string& directory) {
+FileDescriptor claim(const std::string& directory) {
   make_directories(directory);
   struct stat status {};
   checked(stat(directory.c_str(), &status), "cannot use " + directory);
@@ -41,7 +41,7 @@ Descriptor claim(const std::string& directory) {
     throw std::runtime_error("any user could replace the table in " + directory + ": chmod o-w it");
   }
   const std::string name = directory + "/lock";
-  Descriptor lock(
+  FileDescriptor lock(
       checked(open(name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600), "cannot create " + name));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0)
     throw std::runtime_error("another daemon serves " + directory);
@@ -63,7 +63,7 @@ class Daemon {
   // The table dies before the sockets close, or clients would think that they had been turned away.
   ~Daemon() { writer_.reset(); }
 
-  void run_until(const Descriptor& stop) {
+  void run_until(const FileDescriptor& stop) {
     listener_.watch(stop.get());
     for (signalfd_siginfo signal{}; read(stop.get(), &signal, sizeof signal) < 0;) {
       Time next = kNever;
@@ -98,13 +98,13 @@ class Daemon {
 }  // namespace
 
 void serve(const std::string& directory) {
-  const Descriptor stop = take_stop_signals();
+  const FileDescriptor stop = take_stop_signals();
   const std::vector<PortName> names = infiniband_ports();
   if (names.empty()) {
     throw std::runtime_error(
         "this host has no InfiniBand port. RoCE has no subnet manager and needs no cache");
   }
-  const Descriptor lock = claim(directory);
+  const FileDescriptor lock = claim(directory);
   Daemon(directory, names).run_until(stop);
 }
 

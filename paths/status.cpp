@@ -7,7 +7,7 @@
 namespace sm_ll::paths {
 
 std::vector<PortStatus> ask_status(const std::string& directory) {
-  const Descriptor socket = connect_to_daemon(directory);
+  const FileDescriptor socket = connect_to_daemon(directory);
   checked(socket.get(), "no daemon serves " + directory);
 
   std::vector<PortStatus> ports(256);

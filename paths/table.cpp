@@ -18,7 +18,7 @@ Table::Table(Mapping mapping)
 namespace {
 
 std::optional<Mapping> map_if_sound(const std::string& directory) {
-  const Descriptor file(::open((directory + "/table").c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const FileDescriptor file(::open((directory + "/table").c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   struct stat folder {};
   if (!file || fstat(file.get(), &status) != 0 || stat(directory.c_str(), &folder) != 0) return {};

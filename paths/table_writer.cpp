@@ -23,7 +23,7 @@ Mapping create_file(const std::string& name, std::size_t shapes, std::size_t ent
                            .owner = {}};
   const std::string what = "cannot create " + name;
   unlink(name.c_str());
-  const Descriptor file(checked(open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0), what));
+  const FileDescriptor file(checked(open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0), what));
   checked(fchmod(file.get(), 0444), what);
   // Reserved now, so that a full file system is an error here and not SIGBUS later.
   errno = posix_fallocate(file.get(), 0, static_cast<off_t>(header.file_bytes()));

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from simulator import Daemon, Fabric
+from subnet import Daemon, Fabric
 
 PREFIX = 0xFD00 << 48  # unlike the default fe80::, one that an Ethernet port prefers
 

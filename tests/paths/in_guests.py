@@ -11,7 +11,7 @@ import unittest
 
 import bed
 from guest_fabric import PREFIX
-from simulator import LOCAL_HOST, gid
+from subnet import LOCAL_HOST, gid
 
 SECONDS = 240
 DIRECTORY = "/run/sm_ll"  # the default, so the job needs no option

@@ -13,7 +13,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from simulator import LOCAL_HOST, PATIENCE, Daemon, Fabric, Record, gid, guid, wait_for
+from subnet import LOCAL_HOST, PATIENCE, Daemon, Fabric, Record, gid, guid, wait_for
 
 GET_PATH = "01 35 "
 GET_TABLE = "12 35 ::"

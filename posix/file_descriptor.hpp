@@ -1,3 +1,4 @@
+// Owns a file descriptor. It is below every layer, since the node and the path cache both need it.
 #pragma once
 
 #include <unistd.h>
