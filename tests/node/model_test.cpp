@@ -103,7 +103,7 @@ struct Help : rl::test_suite<Help, 2> {
   Offer<Memory> offer;
   rl::var<int> copies;
 
-  void before() {
+  Help() {
     copies(RL_INFO) = 0;
     offer.open(7);
   }

@@ -61,6 +61,7 @@ class Ranks {
     card.wants_collectives = true;
     card.ranks_on_node = static_cast<uint32_t>(count);
     std::vector<Card> cards;
+    cards.reserve(count);
     for (size_t index = 0; index < count; ++index) {
       cards.push_back(ranks_.emplace_back(std::make_unique<Rank>(card, settings))->node.card());
     }
