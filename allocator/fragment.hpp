@@ -17,8 +17,7 @@ struct alignas(kCacheLine) Fragment {
   uint16_t destination;
   uint8_t size_class;
   uint8_t box;  // 1 + the receiver's box that the sender has claimed, or 0.
-  uint8_t kind;
-  uint8_t tag;
+  uint16_t label;
   uint8_t head_bytes;
   alignas(uint64_t) std::byte head[kInlineBytes];
 

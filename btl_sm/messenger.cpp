@@ -8,7 +8,7 @@ namespace {
 // Up to here a second copy costs less than going by the list instead of the box.
 constexpr size_t kLargestPrivateMessage = 256;
 
-void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes) {
+void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes, Stores stores) {
   if (bytes == 0) return;  // The convertor is then not set up.
   if (mca::needs_packing(*convertor)) {
     mca::pack(*convertor, {to, bytes});
@@ -16,7 +16,7 @@ void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes) {
   }
   void* from = nullptr;
   opal_convertor_get_current_pointer(convertor, &from);
-  copy_bytes(to, static_cast<const std::byte*>(from), bytes);
+  copy_bytes(to, static_cast<const std::byte*>(from), bytes, stores);
 }
 
 }  // namespace
@@ -65,8 +65,8 @@ mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint3
 bool Messenger::send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
                          opal_convertor_t* convertor, size_t payload_bytes, bool may_refuse) {
   const Label label{Kind::btl, tag};
-  const auto fill = [&](std::byte* body) {
-    pack_all(convertor, body + header.size(), payload_bytes);
+  const auto fill = [&](std::byte* body, Stores stores) {
+    pack_all(convertor, body + header.size(), payload_bytes, stores);
     copy_bytes(body, header.data(), header.size());
   };
   const auto try_send = [&] {
@@ -123,7 +123,7 @@ void Messenger::receive(Peer& from, const Message& message) {
   if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A guest may send before our add_procs.
   mca_btl_base_endpoint_t* handle = handle_of(from);
   const Unlocked unlocked(node_.lock());
-  mca::deliver(module_, handle, message.label.tag, message.body);
+  mca::deliver(module_, handle, message.label.tag(), message.body);
 }
 
 }  // namespace sm_ll::btl

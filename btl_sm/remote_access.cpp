@@ -67,7 +67,7 @@ uint64_t apply(const AtomicCall& call) {
 }
 
 void post_done(Node& node, Peer& to, uint64_t operation, uint64_t result = 0) {
-  node.post(to, make_label(Kind::remote_access, Tag::done), Done{operation, result});
+  node.post(to, Label(Kind::remote_access, Tag::done), Done{operation, result});
 }
 
 }  // namespace
@@ -139,9 +139,9 @@ void RemoteAccess::put(Peer& peer, CopyRange range, const Completion& completion
   const PutRequest request{to_id(new Operation(node_, completion)), range.remote, to_id(range.local),
                            range.bytes};
   if (range.bytes <= kLargestPutInMessage) {
-    node_.post(peer, make_label(Kind::remote_access, Tag::put_body), request, {range.local, range.bytes});
+    node_.post(peer, Label(Kind::remote_access, Tag::put_body), request, {range.local, range.bytes});
   } else {
-    node_.post(peer, make_label(Kind::remote_access, Tag::put_by_pull), request);
+    node_.post(peer, Label(Kind::remote_access, Tag::put_by_pull), request);
   }
 }
 
@@ -149,11 +149,11 @@ void RemoteAccess::atomic(Peer& peer, const AtomicCall& call, const Completion& 
   const size_t width = call.is_32_bit ? sizeof(uint32_t) : sizeof(uint64_t);
   const std::lock_guard guard(node_.lock());
   auto* operation = new Operation(node_, completion, completion.local_address != nullptr ? width : 0);
-  node_.post(peer, make_label(Kind::remote_access, Tag::atomic), AtomicRequest{to_id(operation), call});
+  node_.post(peer, Label(Kind::remote_access, Tag::atomic), AtomicRequest{to_id(operation), call});
 }
 
 void RemoteAccess::receive(Peer& from, const Message& message) {
-  switch (Tag{message.label.tag}) {
+  switch (Tag{message.label.tag()}) {
     case Tag::put_body: {
       const auto request = message.head_as<PutRequest>();
       copy_bytes(from_id<std::byte>(request.target), message.body.data(), message.body.size());

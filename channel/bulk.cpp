@@ -14,7 +14,6 @@ struct Fetch {
   uint64_t bytes;
   uint64_t offer;  // 0 if the request cannot be taken back.
   bool source_is_export;
-  Stores stores;
 };
 
 struct Help {
@@ -48,8 +47,12 @@ size_t piece_size(size_t bytes, const Layout& layout) {
 
 Outbound::Step Export::send_next(Link& link) {
   const size_t bytes = std::min(left_, piece_bytes_);
-  const auto fill = [&](std::byte* to) { cursor.read(to, bytes, stores_); };
-  if (!link.try_send(make_label(Kind::bulk, Tag::data), head_bytes(pull_id_), bytes, fill, Need::answer)) {
+  const auto fill = [&](std::byte* to, Stores stores) {
+    cursor.read(to, bytes, stores);
+    link.counters().pipelined_bytes += bytes;
+    if (stores == Stores::streaming) link.counters().streamed_bytes += bytes;
+  };
+  if (!link.try_send(Label(Kind::bulk, Tag::data), head_bytes(pull_id_), bytes, fill, Need::answer)) {
     return Step::no_room;
   }
   left_ -= bytes;
@@ -74,10 +77,9 @@ void Bulk::pull(Peer& peer, const RemoteBuffer& source, size_t bytes, Pull& pull
   // On a crowded node the sender is probably not running, so a pipeline would cost switches.
   if (may_copy && is_large && node_.is_crowded()) {
     pull.method_ = Method::single_copy;
-  } else if (is_contiguous && is_large && !node_.is_crowded()) {
-    const int32_t cache = node_.card().cache;
-    if (!peer.tuner) peer.tuner = std::make_unique<Tuner>(cache < 0 || cache == peer.card.cache);
-    pull.method_ = peer.tuner->choose(bytes, may_copy);
+  } else if (may_copy && is_large) {
+    if (!peer.tuner) peer.tuner = std::make_unique<Tuner>();
+    pull.method_ = peer.tuner->choose(bytes);
     pull.began_ = Clock::now();
   }
   if (pull.method_ == Method::single_copy && try_single_copy(pull)) return;
@@ -85,7 +87,7 @@ void Bulk::pull(Peer& peer, const RemoteBuffer& source, size_t bytes, Pull& pull
 }
 
 void Bulk::release(Peer& peer, uint64_t export_id) {
-  if (export_id != 0) node_.post(peer, make_label(Kind::bulk, Tag::taken), export_id);
+  if (export_id != 0) node_.post(peer, Label(Kind::bulk, Tag::taken), export_id);
 }
 
 bool Bulk::try_single_copy(Pull& pull) {
@@ -120,7 +122,7 @@ bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
   if (peer.member < node_.home().self()) std::swap(ours, theirs);
   const Help help{serial, theirs.remote, to_id(theirs.local), theirs.bytes,
                   direction == Direction::from_peer ? Direction::to_peer : Direction::from_peer};
-  peer.link->try_send(make_label(Kind::bulk, Tag::help), head_bytes(help), 0, [](std::byte*) {});
+  peer.link->try_send(Label(Kind::bulk, Tag::help), head_bytes(help), 0, [](std::byte*, Stores) {});
 
   const bool ours_copied = copy(ours);
   Offer<>& offer = offer_in(node_.own_mailbox(), serial);
@@ -139,11 +141,8 @@ void Bulk::ask_for_pipeline(Pull& pull, bool is_revocable) {
   }
   const RemoteBuffer& source = pull.source_;
   const bool has_export = source.export_id != 0;
-  const Fetch fetch{
-      to_id(&pull), has_export ? source.export_id : source.address,
-      pull.bytes_,  pull.offer_,
-      has_export,   pull.method_ == Method::streaming_pipeline ? Stores::streaming : Stores::cached};
-  node_.post(*pull.peer_, make_label(Kind::bulk, Tag::fetch), fetch);
+  const Fetch fetch{to_id(&pull), has_export ? source.export_id : source.address, pull.bytes_, pull.offer_, has_export};
+  node_.post(*pull.peer_, Label(Kind::bulk, Tag::fetch), fetch);
 }
 
 int Bulk::run() {
@@ -176,7 +175,7 @@ void Bulk::finish(Pull& pull) {
 }
 
 void Bulk::receive(Peer& from, const Message& message) {
-  switch (Tag{message.label.tag}) {
+  switch (Tag{message.label.tag()}) {
     case Tag::fetch:
       return on_fetch(from, message);
     case Tag::data:
@@ -195,9 +194,6 @@ void Bulk::on_fetch(Peer& from, const Message& message) {
   source->pull_id_ = fetch.pull_id;
   source->left_ = fetch.bytes;
   source->piece_bytes_ = piece_size(fetch.bytes, node_.home().layout());
-  source->stores_ = fetch.stores;
-  node_.counters().pipelined_bytes += fetch.bytes;
-  if (fetch.stores == Stores::streaming) node_.counters().streamed_bytes += fetch.bytes;
   node_.enqueue(from, from.bulk, *source);
 }
 

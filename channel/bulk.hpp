@@ -31,7 +31,6 @@ class Export : public Outbound {
   uint64_t pull_id_ = 0;
   size_t left_ = 0;
   size_t piece_bytes_ = 0;
-  Stores stores_ = Stores::cached;
 };
 
 // How likely the owner of a buffer is to answer soon.

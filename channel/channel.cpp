@@ -41,8 +41,7 @@ void Link::send_fragment(Fragment& fragment, Label label) {
   fragment.boxed_before = outgoing_.messages();
   fragment.box = claimed_box_;
   fragment.source = static_cast<uint16_t>(channel_->self_);
-  fragment.kind = static_cast<uint8_t>(label.kind);
-  fragment.tag = label.tag;
+  fragment.label = label.bits();
   channel_->push(mailbox_->fragments, fragment);
   mailbox_->ring();
 }
@@ -96,6 +95,7 @@ void Channel::push(QueueEnds<>& queue, Fragment& fragment) const {
 void Channel::acknowledge(Link& link) {
   Fragment& fragment = *std::exchange(next_listed_, nullptr);
   ++link.listed_in_;
+  if (!Label(fragment.label).is_streamed() && link.member_ != self_) hand_back(fragment.body(), fragment.body_bytes);
   if (fragment.box != 0 && !link.incoming_.is_open()) {
     link.incoming_ = BoxReader<>(box(self_, fragment.box - 1U));
     boxed_.push_back(&link);

@@ -6,6 +6,7 @@
 #include "allocator/pool.hpp"
 #include "allocator/segment.hpp"
 #include "channel/counters.hpp"
+#include "channel/distance.hpp"
 #include "channel/mailbox.hpp"
 #include "channel/message.hpp"
 #include "queues/fast_box.hpp"
@@ -18,17 +19,20 @@ struct Peer;
 // Both directions between this member and one other.
 class alignas(kCacheLine) Link {
  public:
-  // False if there is no room; nothing is sent then and `fill` is not called.
+  // Writes the body with fill(to, stores). False if there is no room; `fill` is not called then.
   template <class Fill>
   [[gnu::always_inline]] bool try_send(Label label, std::span<const std::byte> head, size_t body_bytes,
                                        Fill&& fill, Need need = Need::message) {
     if (outgoing_.is_open() && body_bytes <= outgoing_.largest_body()) [[likely]] {
-      if (const auto place = outgoing_.reserve(head.size(), body_bytes)) [[likely]] {
+      if (outgoing_.reserve(head.size(), body_bytes)) [[likely]] {
+        const Stores stores = stores_for(body_bytes);
+        const BoxPlace place = outgoing_.place(head.size(), body_bytes);
         // The body first: a store to the cell takes its line from the polling reader, who takes it back.
-        fill(place->body);
-        if (!head.empty()) std::memcpy(place->head, head.data(), head.size());
-        outgoing_.publish({0, static_cast<uint8_t>(label.kind), label.tag, static_cast<uint8_t>(head.size()),
-                           static_cast<uint16_t>(body_bytes), listed_out_});
+        fill(place.body, stores);
+        if (!head.empty()) std::memcpy(place.head, head.data(), head.size());
+        outgoing_.publish({label.streamed_if(stores == Stores::streaming).bits(), head.size(), body_bytes, listed_out_});
+        if (++sent_in_a_row_ > kShortestBurst) prefetch_for_writing(outgoing_.cell_ahead(kWriterAhead));
+        received_in_a_row_ = 0;
         ++counters_->box_sends;
         mailbox_->ring();
         return true;
@@ -37,10 +41,29 @@ class alignas(kCacheLine) Link {
     }
     Fragment* fragment = take_fragment(head, body_bytes, need);
     if (fragment == nullptr) return false;
-    fill(fragment->body());
-    send_fragment(*fragment, label);
+    const Stores stores = distance.stores_for(body_bytes);
+    fill(fragment->body(), stores);
+    send_fragment(*fragment, label.streamed_if(stores == Stores::streaming));
     return true;
   }
+
+  // Shows the next message to `take`, if it is in the box, and removes it if that returns true. Only the one
+  // who may poll the channel may call this.
+  template <class Take>
+  [[gnu::always_inline]] bool take_boxed(Take&& take) {
+    const BoxStamp stamp = incoming_.peek();
+    if (!incoming_.is_new(stamp) || stamp.listed_before() != listed_in_) return false;
+    const BoxPlace place = incoming_.front(stamp);
+    const Label label(stamp.label());
+    if (!take(Message{label, place.head, {place.body, stamp.body_bytes()}})) return false;
+    if (!label.is_streamed()) hand_back(place.body, stamp.body_bytes());
+    incoming_.pop(stamp);
+    if (++received_in_a_row_ > kShortestBurst) __builtin_prefetch(incoming_.cell_ahead(kReaderAhead));
+    sent_in_a_row_ = 0;
+    mailbox_->ring();
+    return true;
+  }
+  bool has_incoming_box() const { return incoming_.is_open(); }
 
   // The two halves of a send by the list, for a caller that fills the body in between.
   Fragment* take_fragment(std::span<const std::byte> head, size_t body_bytes, Need need = Need::message);
@@ -51,19 +74,32 @@ class alignas(kCacheLine) Link {
   bool is_starved() const;
 
   Mailbox& mailbox() const { return *mailbox_; }
+  Counters& counters() const { return *counters_; }
   Channel& channel() const { return *channel_; }
 
+  Distance distance;
   Peer* peer = nullptr;  // Who is at the other end, for deliveries.
 
  private:
   friend class Channel;
 
+  // In a burst each cell would cost a cache miss of its own, one after another, unless asked for early.
+  static constexpr uint32_t kShortestBurst = 2;
+  static constexpr uint32_t kWriterAhead = 12;
+  static constexpr uint32_t kReaderAhead = 4;
+
+  [[gnu::always_inline]] Stores stores_for(size_t body_bytes) {
+    distance.measure_now_and_then(body_bytes, [this] { return outgoing_.refresh_credit(); });
+    return distance.stores_for(body_bytes);
+  }
   void claim_box();
 
   Mailbox* mailbox_ = nullptr;
   Counters* counters_ = nullptr;
   BoxWriter<> outgoing_;
   BoxReader<> incoming_;
+  uint32_t sent_in_a_row_ = 0;
+  uint32_t received_in_a_row_ = 0;
   uint16_t listed_out_ = 0;
   uint16_t listed_in_ = 0;
   uint16_t member_ = 0;
@@ -85,13 +121,10 @@ class Channel {
   [[gnu::always_inline]] int poll(Deliver&& deliver) {
     int delivered = 0;
     for (Link* link : boxed_) {
-      const auto stamp = link->incoming_.peek();
-      if (!stamp || stamp->listed_before != link->listed_in_) continue;
-      const BoxPlace place = link->incoming_.front(*stamp);
-      deliver(*link, Message{{Kind{stamp->kind}, stamp->tag}, place.head, {place.body, stamp->body_bytes}});
-      link->incoming_.pop(*stamp);
-      link->mailbox_->ring();
-      ++delivered;
+      delivered += link->take_boxed([&](const Message& message) __attribute__((always_inline)) {
+        deliver(*link, message);
+        return true;
+      });
     }
     if (next_listed_ == nullptr) next_listed_ = pop(fragments_);
     if (next_listed_ == nullptr) return delivered;
@@ -100,7 +133,7 @@ class Channel {
     Fragment& fragment = *next_listed_;
     Link& link = links_[fragment.source];
     if (fragment.boxed_before == link.incoming_.messages()) {
-      deliver(link, Message{{Kind{fragment.kind}, fragment.tag},
+      deliver(link, Message{Label(fragment.label),
                             fragment.head,
                             {fragment.body(), fragment.body_bytes}});
       acknowledge(link);

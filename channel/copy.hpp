@@ -13,9 +13,37 @@ enum class Stores : uint8_t { cached, streaming };
 // Complete when it returns: a release store after it publishes the bytes.
 void copy_streaming(std::byte* to, const std::byte* from, size_t bytes);
 
+// AMD's processors: a few cores share each L3 cache, and a line from another L3 is as slow as memory.
+inline bool has_small_cache_domains() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
+// For the only reader of a buffer that is about to be written again. These processors move a line whole to
+// a core that keeps modifying it; one that is merely read gets shared, and then costs its writer three to
+// five times as much to take back.
+inline void hand_back(const std::byte* start, size_t bytes) {
+  constexpr size_t kLine = 64;
+  if (bytes < 8 * kLine || !has_small_cache_domains()) return;
+  auto* lines = const_cast<volatile std::byte*>(start);
+  for (size_t at = 0; at < bytes; at += kLine) lines[at] = std::byte{};
+}
+
+// Starts taking a line for writing. Processors without the instruction treat it as a no-op.
+inline void prefetch_for_writing(const void* line) {
+#ifdef __x86_64__
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 // memcpy, without the call for what fits a cache line.
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes) {
-  const auto both_ends = [&]<size_t kWidth>() {
+  const auto both_ends = [&]<size_t kWidth>() __attribute__((always_inline)) {
     std::memcpy(to, from, kWidth);
     std::memcpy(to + bytes - kWidth, from + bytes - kWidth, kWidth);
   };
@@ -31,6 +59,11 @@ void copy_streaming(std::byte* to, const std::byte* from, size_t bytes);
     to[bytes / 2] = from[bytes / 2];
     both_ends.operator()<1>();
   }
+}
+
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes, Stores stores) {
+  if (stores == Stores::streaming) return copy_streaming(to, from, bytes);
+  copy_bytes(to, from, bytes);
 }
 
 }  // namespace sm_ll

@@ -1,6 +1,8 @@
 // A user's buffer, read or written once from front to back.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <memory>
 
 #include "channel/copy.hpp"
@@ -25,18 +27,14 @@ class Cursor {
   // Null if the buffer has gaps.
   std::byte* contiguous() const { return at_; }
 
-  void read(std::byte* to, size_t bytes, Stores stores = Stores::cached) {
+  [[gnu::always_inline]] void read(std::byte* to, size_t bytes, Stores stores = Stores::cached) {
     if (packer_) [[unlikely]]
-      return packer_->pack(to, bytes);
-    if (stores == Stores::streaming) {
-      copy_streaming(to, at_, bytes);
-    } else {
-      copy_bytes(to, at_, bytes);
-    }
+      return stores == Stores::cached ? packer_->pack(to, bytes) : pack_streaming(to, bytes);
+    copy_bytes(to, at_, bytes, stores);
     at_ += bytes;
   }
 
-  void write(const std::byte* from, size_t bytes) {
+  [[gnu::always_inline]] void write(const std::byte* from, size_t bytes) {
     if (packer_) [[unlikely]]
       return packer_->unpack(from, bytes);
     copy_bytes(at_, from, bytes);
@@ -44,6 +42,15 @@ class Cursor {
   }
 
  private:
+  [[gnu::noinline]] void pack_streaming(std::byte* to, size_t bytes) {
+    std::array<std::byte, size_t{16} << 10> packed;
+    for (size_t at = 0; at < bytes; at += packed.size()) {
+      const size_t now = std::min(bytes - at, packed.size());
+      packer_->pack(packed.data(), now);
+      copy_streaming(to + at, packed.data(), now);
+    }
+  }
+
   std::byte* at_ = nullptr;
   std::unique_ptr<Packer> packer_;
 };

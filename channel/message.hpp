@@ -13,15 +13,23 @@ namespace sm_ll {
 enum class Kind : uint8_t { bulk, btl, remote_access, lane };
 inline constexpr size_t kKinds = 4;
 
-struct Label {
-  Kind kind;
-  uint8_t tag;  // The receiver's own to interpret.
-};
+class Label {
+ public:
+  // The tag is the receiver's own to interpret.
+  template <class Tag>
+  constexpr Label(Kind kind, Tag tag) : bits_(static_cast<uint16_t>(static_cast<unsigned>(kind) << 8 | static_cast<uint8_t>(tag))) {}
+  explicit constexpr Label(uint16_t bits) : bits_(bits) {}
 
-template <class Tag>
-constexpr Label make_label(Kind kind, Tag tag) {
-  return {kind, static_cast<uint8_t>(tag)};
-}
+  Kind kind() const { return static_cast<Kind>((bits_ & ~kStreamed) >> 8); }
+  uint8_t tag() const { return static_cast<uint8_t>(bits_); }
+  bool is_streamed() const { return (bits_ & kStreamed) != 0; }  // The body was written past the cache.
+  Label streamed_if(bool is_streamed) const { return Label(static_cast<uint16_t>(bits_ | (is_streamed ? kStreamed : 0))); }
+  uint16_t bits() const { return bits_; }
+
+ private:
+  static constexpr unsigned kStreamed = 0x8000;
+  uint16_t bits_;
+};
 
 template <class T>
 concept MessageHead = std::is_trivially_copyable_v<T> && sizeof(T) <= Fragment::kInlineBytes;

@@ -18,7 +18,7 @@ class PostedMessage final : public Outbound {
       : label_(label), head_(head.begin(), head.end()), body_(body.begin(), body.end()) {}
 
   Step send_next(Link& link) override {
-    const auto fill = [this](std::byte* to) { std::ranges::copy(body_, to); };
+    const auto fill = [this](std::byte* to, Stores stores) { copy_bytes(to, body_.data(), body_.size(), stores); };
     return link.try_send(label_, head_, body_.size(), fill) ? Step::sent_all : Step::no_room;
   }
   void on_sent() override { delete this; }
@@ -74,6 +74,7 @@ void Node::join(std::span<const Card> members) {
     peer.member = member;
     peer.link = &home_->link(member);
     peer.link->peer = &peer;
+    peer.link->distance.assume(card_.cache < 0 || peer.card.cache < 0 || card_.cache == peer.card.cache);
     if (!card_.allows_single_copy || !peer.card.allows_single_copy) peer.single_copy.forbid();
   }
   is_crowded_ = outnumber_their_cpus(members);

@@ -93,7 +93,7 @@ class Node final : private Chore {
   template <MessageHead Head>
   void post(Peer& peer, Label label, const Head& head, std::span<const std::byte> body = {}) {
     Link* clear = clear_link(peer);
-    const auto fill = [&](std::byte* to) { copy_bytes(to, body.data(), body.size()); };
+    const auto fill = [&](std::byte* to, Stores stores) { copy_bytes(to, body.data(), body.size(), stores); };
     if (clear == nullptr || !clear->try_send(label, head_bytes(head), body.size(), fill)) {
       post_later(peer, label, head_bytes(head), body);
     }
@@ -118,7 +118,7 @@ class Node final : private Chore {
   struct Deliverer {
     Node& node;
     void operator()(Link& link, const Message& message) const {
-      node.receivers_[static_cast<size_t>(message.label.kind)]->receive(*link.peer, message);
+      node.receivers_[static_cast<size_t>(message.label.kind())]->receive(*link.peer, message);
     }
   };
   Deliverer deliverer() { return {*this}; }

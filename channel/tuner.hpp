@@ -1,5 +1,5 @@
-// Picks the way to move bulk data from one peer by timing the real transfers. The best way depends on
-// whether the cores share a cache and whether the data is fresh; in a virtual machine both change unseen.
+// Picks the way to move bulk data from one peer by timing the real transfers. The better way depends on
+// the processor, on whether the data is fresh, and on what else the two ranks are doing.
 #pragma once
 
 #include <array>
@@ -10,36 +10,34 @@
 
 namespace sm_ll {
 
-enum class Method : uint8_t { pipeline, streaming_pipeline, single_copy };
+enum class Method : uint8_t { pipeline, single_copy };
 
 class Tuner {
  public:
-  explicit Tuner(bool shares_cache);
-
-  Method choose(size_t bytes, bool may_single_copy);
+  Method choose(size_t bytes) { return contest_for(bytes).method(); }
   void record(size_t bytes, Method method, Clock::duration took);
 
  private:
-  static constexpr size_t kMethods = 3;
-  static constexpr size_t kSizes = 12;
+  static constexpr int kShortestSpell = 16;
 
-  // For transfers within a factor of two in size. It stays with the best method for a spell, then tries
-  // each of the others a few times.
+  // For transfers within a factor of two in size. It keeps the champion for a spell, which grows while it
+  // wins, and then gives the other method a short trial. Costs are nanoseconds per byte.
   struct Contest {
-    std::array<float, kMethods> cost{};  // Nanoseconds per byte.
-    float cost_when_chosen = 0;
-    Method best = Method::pipeline;
-    Method current = Method::pipeline;
-    uint16_t spell = 0;
-    uint16_t left = 0;  // Transfers before the current method's turn ends.
-    uint16_t seen = 0;  // Transfers timed in this turn.
+    Method champion = Method::pipeline;
+    bool is_on_trial = false;
+    int transfers = 0;  // In this spell or trial.
+    int spell = kShortestSpell;
+    float cost = 0;
+    float cost_at_start = 0;
 
-    void end_turn();
+    Method method() const { return is_on_trial == (champion == Method::pipeline) ? Method::single_copy : Method::pipeline; }
+    void record_champion(float sample);
+    void record_challenger(float sample);
   };
 
   Contest& contest_for(size_t bytes);
 
-  std::array<Contest, kSizes> contests_;
+  std::array<Contest, 12> contests_;
 };
 
 }  // namespace sm_ll

@@ -35,7 +35,7 @@ class Waiter {
         wait.idle_since = {};
       } else if (++wait.idle_polls > spin_limit_.load(std::memory_order_relaxed)) {
         rest(wait);
-      } else if (wait.idle_polls > kPollsWithoutPause) {
+      } else {
         relax_cpu();
       }
       give_outside_its_turn(awaited == Awaited::unknown ? kPollsPerOutsideTurn : 1);
@@ -53,7 +53,6 @@ class Waiter {
   void start();
 
  private:
-  static constexpr uint32_t kPollsWithoutPause = 64;
   // Counted across waits, so that a run of short ones cannot starve the rest of the library.
   static constexpr uint32_t kPollsPerOutsideTurn = 256;
 

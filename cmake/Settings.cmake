@@ -19,6 +19,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
                     $<$<BOOL:${SM_LL_WERROR}>:-Werror>)
+# For code on the path of a small message. Wide loads of fields that were just stored one by one stall until
+# all earlier stores are done, and generic tuning clears small objects with a slow string instruction.
+set(SM_LL_SHORT_PATH_OPTIONS -fno-tree-slp-vectorize)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  list(APPEND SM_LL_SHORT_PATH_OPTIONS -mtune=znver3)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 # The build tree has the layout of an install, so that one env.sh template serves both.

@@ -5,7 +5,7 @@ target_link_libraries(sm_ll_core PUBLIC openmpi Threads::Threads PRIVATE ${CMAKE
 if(TARGET sm_ll_channel)
   target_link_libraries(sm_ll_core PRIVATE sm_ll_channel)
 endif()
-target_compile_options(sm_ll_core PRIVATE -fno-semantic-interposition PUBLIC -fno-plt)
+target_compile_options(sm_ll_core PRIVATE -fno-semantic-interposition PUBLIC -fno-plt ${SM_LL_SHORT_PATH_OPTIONS})
 target_link_options(sm_ll_core PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 set_target_properties(sm_ll_core PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SM_LL_LIBDIR})

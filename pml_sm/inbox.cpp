@@ -6,7 +6,7 @@ namespace {
 constexpr size_t kMostSpareEntries = 256;
 
 Matcher::Queues& queues_for(const Envelope& envelope) {
-  return Contexts::find_or_add(envelope.context).matcher.for_tag(envelope.tag);
+  return Contexts::find_or_add(envelope.context).matcher.for_tag(envelope.pattern().tag());
 }
 
 void note_match(Receive& receive, Pattern message, size_t bytes) {
@@ -16,7 +16,7 @@ void note_match(Receive& receive, Pattern message, size_t bytes) {
 
 // The posted receive that takes this message, if there is one.
 [[gnu::always_inline]] inline Receive* match(const Envelope& envelope, size_t bytes) {
-  const Pattern pattern{envelope.source, envelope.tag};
+  const Pattern pattern = envelope.pattern();
   auto& posted = queues_for(envelope).posted;
   while (Receive* receive = posted.find(pattern)) {
     posted.remove(*receive);
@@ -59,7 +59,7 @@ Inbox::Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling)
 }
 
 void Inbox::receive(Peer& from, const Message& message) {
-  const Tag tag{message.label.tag};
+  const Tag tag{message.label.tag()};
   if (tag == Tag::whole) [[likely]]
     return on_whole(from, message);
   if (tag == Tag::next_piece) return on_piece(from, message.body);
@@ -146,7 +146,7 @@ Unexpected& Inbox::keep(Peer& from, const Envelope& envelope, size_t bytes) {
   if (spare_.empty()) spare_.push_back(std::make_unique<Unexpected>());
   Unexpected& message = *spare_.back().release();
   spare_.pop_back();
-  message.pattern = {envelope.source, envelope.tag};
+  message.pattern = envelope.pattern();
   message.peer = &from;
   message.bytes = bytes;
   message.state = Unexpected::Data::at_sender;

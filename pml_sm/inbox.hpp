@@ -12,7 +12,7 @@ class Inbox final : private Receiver {
 
   // Set its pattern, capacity and cursor first. It may complete before this returns.
   void post(Matcher& matcher, Receive& receive) {
-    Matcher::Queues& queues = matcher.for_tag(receive.pattern.tag);
+    Matcher::Queues& queues = matcher.for_tag(receive.pattern.tag());
     Unexpected* message = queues.unexpected.find(receive.pattern);
     if (message == nullptr) return queues.posted.push(receive);
     if (receive.has_rival && !receive.take_from_rival()) return;

@@ -57,7 +57,7 @@ struct Call {
   ompi_communicator_t* communicator;
 
   Context& context() const { return context_of(communicator); }
-  Envelope envelope() const { return {mca::context_id(*communicator), communicator->c_my_rank, tag}; }
+  Envelope envelope() const { return {Pattern(communicator->c_my_rank, tag).key(), mca::context_id(*communicator)}; }
 
   void prepare(Receive& receive) const {
     receive.pattern = {rank, tag};
@@ -69,8 +69,8 @@ struct Call {
 // Leaves MPI_ERROR alone, as calls that complete one request must.
 inline void describe(ompi_status_public_t* status, Pattern message, size_t bytes) {
   if (status == MPI_STATUS_IGNORE) return;
-  status->MPI_SOURCE = message.source;
-  status->MPI_TAG = message.tag;
+  status->MPI_SOURCE = message.source();
+  status->MPI_TAG = message.tag();
   status->_ucount = bytes;
   status->_cancelled = 0;
 }

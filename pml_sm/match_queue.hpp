@@ -13,18 +13,27 @@ namespace sm_ll::lane {
 inline constexpr int32_t kAny = -1;
 
 // Of a message, or with wildcards of a receive.
-struct Pattern {
-  int32_t source;
-  int32_t tag;
+class Pattern {
+ public:
+  Pattern() = default;
+  Pattern(int32_t source, int32_t tag) : key_(uint64_t{static_cast<uint32_t>(source)} << 32 | static_cast<uint32_t>(tag)) {}
+  explicit Pattern(uint64_t key) : key_(key) {}
+
+  int32_t source() const { return static_cast<int32_t>(key_ >> 32); }
+  int32_t tag() const { return static_cast<int32_t>(key_); }
+  uint64_t key() const { return key_; }
 
   bool accepts(Pattern message) const {
-    return (source == message.source || source == kAny) && (tag == message.tag || tag == kAny);
+    return key_ == message.key_ ||
+           ((source() == message.source() || source() == kAny) && (tag() == message.tag() || tag() == kAny));
   }
-  uint64_t key() const { return uint64_t{static_cast<uint32_t>(source)} << 32 | static_cast<uint32_t>(tag); }
   // The keys of the receives that accept this message.
   std::array<uint64_t, 4> accepting_keys() const {
-    return {key(), Pattern{source, kAny}.key(), Pattern{kAny, tag}.key(), Pattern{kAny, kAny}.key()};
+    return {key(), Pattern{source(), kAny}.key(), Pattern{kAny, tag()}.key(), Pattern{kAny, kAny}.key()};
   }
+
+ private:
+  uint64_t key_ = 0;
 };
 
 class Matchable {
@@ -70,7 +79,7 @@ class MatchQueue {
   }
 
   // The oldest entry that goes with this message or receive.
-  Entry* find(Pattern wanted) {
+  [[gnu::always_inline]] Entry* find(Pattern wanted) {
     Matchable* entry = oldest_;
     for (int looked = 0; entry != nullptr && looked < kLookedAtFirst; ++looked, entry = entry->newer_) {
       if (kHoldsReceives ? entry->pattern.accepts(wanted) : wanted.accepts(entry->pattern)) {

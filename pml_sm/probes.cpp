@@ -13,7 +13,7 @@ struct Probe {
 
   bool look_in_lane() const {
     std::unique_lock guard(the_lane->node.lock());
-    auto& unexpected = context_of(communicator).matcher.for_tag(wanted.tag).unexpected;
+    auto& unexpected = context_of(communicator).matcher.for_tag(wanted.tag()).unexpected;
     Unexpected* found = unexpected.find(wanted);
     if (found == nullptr) return false;
     describe(status, found->pattern, found->bytes);
@@ -26,7 +26,7 @@ struct Probe {
     OBJ_RETAIN(communicator);
     message->comm = communicator;
     message->req_ptr = found;
-    message->peer = found->pattern.source;
+    message->peer = found->pattern.source();
     message->count = found->bytes;
     return true;
   }
@@ -36,12 +36,12 @@ struct Probe {
     const mca_pml_base_module_t& ob1 = the_lane->ob1;
     int found = 0;
     error = handle == nullptr
-                ? ob1.pml_iprobe(wanted.source, wanted.tag, communicator, &found, status)
-                : ob1.pml_improbe(wanted.source, wanted.tag, communicator, &found, handle, status);
+                ? ob1.pml_iprobe(wanted.source(), wanted.tag(), communicator, &found, status)
+                : ob1.pml_improbe(wanted.source(), wanted.tag(), communicator, &found, handle, status);
     return found != 0 || error != OMPI_SUCCESS;
   }
 
-  Reach reach() const { return context_of(communicator).reach_of(wanted.source); }
+  Reach reach() const { return context_of(communicator).reach_of(wanted.source()); }
 
   bool look(int& error) const {
     return (reach() != Reach::none && look_in_lane()) || (reach() != Reach::all && look_in_ob1(error));
@@ -65,7 +65,7 @@ struct Probe {
     return mca::guarded([&] {
       const KeepAlive keep_alive(communicator);
       int error = OMPI_SUCCESS;
-      the_lane->waiter.wait_until(context_of(communicator).awaited(wanted.source),
+      the_lane->waiter.wait_until(context_of(communicator).awaited(wanted.source()),
                                   [&] { return look(error); });
       return error;
     });

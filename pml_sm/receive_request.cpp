@@ -59,7 +59,7 @@ bool ReceiveRequest::take_from_rival() {
 }
 
 void ReceiveRequest::on_pulled() {
-  finish_with({matched.source, matched.tag, error_of(*this), 0, received_bytes()});
+  finish_with({matched.source(), matched.tag(), error_of(*this), 0, received_bytes()});
 }
 
 void ReceiveRequest::cancel() {

@@ -39,8 +39,8 @@ void Send::on_sent() {
 Outbound::Step Send::push_piece(Link& link) {
   const size_t bytes = std::min(bytes_ - pushed_, piece_size(bytes_, link.channel().layout()));
   const auto send = [&](Tag tag, const auto& head) {
-    return link.try_send(make_label(Kind::lane, tag), head_bytes(head), bytes,
-                         [&](std::byte* to) { cursor.read(to, bytes); });
+    return link.try_send(Label(Kind::lane, tag), head_bytes(head), bytes,
+                         [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); });
   };
   const bool is_sent = bytes == bytes_ ? send(Tag::whole, envelope_)
                        : pushed_ == 0
@@ -58,8 +58,8 @@ Outbound::Step Send::announce(Link& link, bool is_held_back) {
                                   has_data,           bytes_,        to_id(cursor.contiguous()),
                                   to_id<Export>(this)};
   const size_t bytes = has_data ? bytes_ : 0;
-  if (!link.try_send(make_label(Kind::lane, Tag::announcement), head_bytes(announcement), bytes,
-                     [&](std::byte* to) { cursor.read(to, bytes); })) {
+  if (!link.try_send(Label(Kind::lane, Tag::announcement), head_bytes(announcement), bytes,
+                     [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); })) {
     return Step::no_room;
   }
   phase_ = Phase::announcing;

@@ -16,8 +16,8 @@ inline bool is_congested(const Link& link) {
 [[gnu::always_inline]] inline bool try_send_whole(Peer& peer, const Envelope& envelope, const std::byte* data,
                                                   size_t bytes) {
   return peer.messages.empty() && !is_congested(*peer.link) &&
-         peer.link->try_send(make_label(Kind::lane, Tag::whole), head_bytes(envelope), bytes,
-                             [&](std::byte* to) { copy_bytes(to, data, bytes); });
+         peer.link->try_send(Label(Kind::lane, Tag::whole), head_bytes(envelope), bytes,
+                             [&](std::byte* to, Stores stores) __attribute__((always_inline)) { copy_bytes(to, data, bytes, stores); });
 }
 
 // Any send. on_taken says that the buffer is free again and, if it is synchronous, that it was matched.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "channel/bulk.hpp"
+#include "pml_sm/match_queue.hpp"
 
 namespace sm_ll::lane {
 
@@ -12,10 +13,11 @@ enum class Tag : uint8_t {
   announcement,
 };
 
-struct Envelope {
+struct [[gnu::packed, gnu::aligned(4)]] Envelope {
+  uint64_t source_and_tag;
   uint32_t context;
-  int32_t source;
-  int32_t tag;
+
+  Pattern pattern() const { return Pattern(source_and_tag); }
 };
 
 struct FirstPiece {

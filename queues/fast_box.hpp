@@ -9,21 +9,31 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
-#include <optional>
+#include <utility>
 
 #include "queues/memory.hpp"
 
 namespace sm_ll {
 
-// What a cell's flag says about its message.
-struct BoxStamp {
-  uint8_t lap;  // Differs from the previous lap's, so cells need no clearing.
-  uint8_t kind;
-  uint8_t tag;
-  uint8_t head_bytes;
-  uint16_t body_bytes;
-  uint16_t listed_before;  // How many messages of this pair had gone by the list, to keep their order.
+// What a cell's flag says about its message. It is built and read in a register: put together in memory, it
+// could be loaded only after every earlier store, the cell's too, had won its cache line.
+class BoxStamp {
+ public:
+  // `listed_before` is how many messages of this pair had gone by the list, to keep their order.
+  BoxStamp(uint16_t label, size_t head_bytes, size_t body_bytes, uint16_t listed_before)
+      : bits_(head_bytes << 8 | uint64_t{label} << 16 | body_bytes << 32 | uint64_t{listed_before} << 48) {}
+  explicit BoxStamp(uint64_t bits) : bits_(bits) {}
+
+  // Differs from the previous lap's, so cells need no clearing.
+  uint8_t lap() const { return static_cast<uint8_t>(bits_); }
+  size_t head_bytes() const { return static_cast<uint8_t>(bits_ >> 8); }
+  uint16_t label() const { return static_cast<uint16_t>(bits_ >> 16); }
+  size_t body_bytes() const { return static_cast<uint16_t>(bits_ >> 32); }
+  uint16_t listed_before() const { return static_cast<uint16_t>(bits_ >> 48); }
+  uint64_t bits_in_lap(uint8_t lap) const { return bits_ | lap; }
+
+ private:
+  uint64_t bits_;
 };
 
 template <class Memory = NativeMemory>
@@ -53,6 +63,7 @@ class BoxCursor {
  public:
   bool is_open() const { return box_.cells != nullptr; }
   uint32_t messages() const { return messages_; }
+  const void* cell_ahead(uint32_t cells) const { return &box_.cells[(messages_ + cells) & (box_.cell_count - 1)]; }
 
  protected:
   BoxCursor() = default;
@@ -74,12 +85,18 @@ class BoxCursor {
     return padded(body_bytes) > box_.spill_bytes - spill_at_ ? 0 : spill_at_;
   }
 
-  BoxPlace place(size_t head_bytes, size_t body_bytes) const {
-    std::byte* head = cell().data;
-    return {head, spills(head_bytes, body_bytes) ? box_.spill + spill_start(body_bytes) : head + head_bytes};
+  // The ring runs backwards, so that prefetching past the end of a body meets lines already read, not lines
+  // about to be written.
+  std::byte* spill_place(size_t body_bytes) const {
+    return box_.spill + box_.spill_bytes - spill_start(body_bytes) - padded(body_bytes);
   }
 
-  void step(size_t head_bytes, size_t body_bytes) {
+  [[gnu::always_inline]] BoxPlace place(size_t head_bytes, size_t body_bytes) const {
+    std::byte* head = cell().data;
+    return {head, spills(head_bytes, body_bytes) ? spill_place(body_bytes) : head + head_bytes};
+  }
+
+  [[gnu::always_inline]] void step(size_t head_bytes, size_t body_bytes) {
     if (spills(head_bytes, body_bytes)) {
       spilled_ += skip(body_bytes) + padded(body_bytes);
       spill_at_ = spill_start(body_bytes) + padded(body_bytes);
@@ -102,27 +119,29 @@ class BoxWriter : public BoxCursor<Memory> {
 
   size_t largest_body() const { return std::min<size_t>(this->box_.spill_bytes / 2, UINT16_MAX); }
 
-  // Where to write the next message, if there is room. The head must fit a cell.
-  std::optional<BoxPlace> reserve(size_t head_bytes, size_t body_bytes) {
-    if (!has_room(head_bytes, body_bytes)) [[unlikely]] {
-      // Acquire: the reader has finished with the space that we overwrite. Pairs with BoxReader::pop.
-      const uint64_t credit = this->box_.credit->load(std::memory_order_acquire);
-      messages_taken_ = static_cast<uint32_t>(credit);
-      spill_taken_ = static_cast<uint32_t>(credit >> 32);
-      if (!has_room(head_bytes, body_bytes)) return std::nullopt;
-    }
-    return this->place(head_bytes, body_bytes);
+  // Whether the next message fits now, at place(). The head must fit a cell.
+  [[gnu::always_inline]] bool reserve(size_t head_bytes, size_t body_bytes) {
+    return has_room(head_bytes, body_bytes) || (refresh_credit() && has_room(head_bytes, body_bytes));
   }
 
-  void publish(BoxStamp stamp) {
-    stamp.lap = this->lap_;
+  using BoxCursor<Memory>::place;
+
+  // True if the reader has taken anything since the last call.
+  bool refresh_credit() {
+    // Acquire: the reader has finished with the space that we overwrite. Pairs with BoxReader::pop.
+    const uint64_t credit = this->box_.credit->load(std::memory_order_acquire);
+    spill_taken_ = static_cast<uint32_t>(credit >> 32);
+    return std::exchange(messages_taken_, static_cast<uint32_t>(credit)) != static_cast<uint32_t>(credit);
+  }
+
+  [[gnu::always_inline]] void publish(BoxStamp stamp) {
     // Release: the message. Pairs with BoxReader::peek.
-    this->cell().stamp.store(std::bit_cast<uint64_t>(stamp), std::memory_order_release);
-    this->step(stamp.head_bytes, stamp.body_bytes);
+    this->cell().stamp.store(stamp.bits_in_lap(this->lap_), std::memory_order_release);
+    this->step(stamp.head_bytes(), stamp.body_bytes());
   }
 
  private:
-  bool has_room(size_t head_bytes, size_t body_bytes) const {
+  [[gnu::always_inline]] bool has_room(size_t head_bytes, size_t body_bytes) const {
     if (this->messages_ - messages_taken_ >= this->box_.cell_count) return false;
     return !this->spills(head_bytes, body_bytes) ||
            this->spilled_ - spill_taken_ + this->skip(body_bytes) + this->padded(body_bytes) <=
@@ -139,18 +158,18 @@ class BoxReader : public BoxCursor<Memory> {
   BoxReader() = default;
   explicit BoxReader(const BoxView<Memory>& box) : BoxCursor<Memory>(box) {}
 
-  std::optional<BoxStamp> peek() const {
+  BoxStamp peek() const {
     // Acquire: the message. Pairs with BoxWriter::publish.
-    const auto stamp = std::bit_cast<BoxStamp>(this->cell().stamp.load(std::memory_order_acquire));
-    if (stamp.lap != this->lap_) return std::nullopt;
-    return stamp;
+    return BoxStamp(this->cell().stamp.load(std::memory_order_acquire));
   }
+  // Whether what peek returned is the next message's.
+  bool is_new(BoxStamp stamp) const { return stamp.lap() == this->lap_; }
 
-  BoxPlace front(BoxStamp stamp) const { return this->place(stamp.head_bytes, stamp.body_bytes); }
+  [[gnu::always_inline]] BoxPlace front(BoxStamp stamp) const { return this->place(stamp.head_bytes(), stamp.body_bytes()); }
 
-  void pop(BoxStamp stamp) {
-    this->step(stamp.head_bytes, stamp.body_bytes);
-    // Release: our reads of the message. Pairs with BoxWriter::reserve.
+  [[gnu::always_inline]] void pop(BoxStamp stamp) {
+    this->step(stamp.head_bytes(), stamp.body_bytes());
+    // Release: our reads of the message. Pairs with BoxWriter::refresh_credit.
     this->box_.credit->store(uint64_t{this->spilled_} << 32 | this->messages_, std::memory_order_release);
   }
 };

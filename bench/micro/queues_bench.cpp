@@ -42,12 +42,12 @@ class FifoPerPeer {
     }
   }
   void push(size_t sender) {
-    if (fifos_[sender].writer.reserve(0, 0)) fifos_[sender].writer.publish({});
+    if (fifos_[sender].writer.reserve(0, 0)) fifos_[sender].writer.publish({0, 0, 0, 0});
   }
   bool pop() {
     for (Fifo& fifo : fifos_) {
-      if (const auto stamp = fifo.reader.peek()) {
-        fifo.reader.pop(*stamp);
+      if (const BoxStamp stamp = fifo.reader.peek(); fifo.reader.is_new(stamp)) {
+        fifo.reader.pop(stamp);
         return true;
       }
     }

@@ -113,6 +113,7 @@ struct Target final : Pull {
 
 void pull_many_sizes(bool allows_single_copy) {
   Ranks ranks(2, {}, {.allows_single_copy = allows_single_copy});
+  ranks[0].peer(1).link->distance.assume(false);
   struct Offered {
     RemoteBuffer buffer;
     size_t bytes;
@@ -141,7 +142,7 @@ void pull_many_sizes(bool allows_single_copy) {
   });
   if (!allows_single_copy) {
     EXPECT_EQ(ranks[1].counters.single_copy_bytes, 0);
-    EXPECT_EQ(ranks[0].counters.streamed_bytes != 0, !ranks[0].node.is_crowded());
+    EXPECT_NE(ranks[0].counters.streamed_bytes, 0);
   }
 }
 

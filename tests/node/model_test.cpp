@@ -84,15 +84,15 @@ struct Box : rl::test_suite<Box, 2> {
     for (size_t message = 0; message < kSizes.size(); ++message) {
       const uint16_t bytes = kSizes.at(message);
       if (index == 0) {
-        await([&] { return writer.reserve(0, bytes).has_value(); });
-        each_line(*writer.reserve(0, bytes), bytes, [&](auto& line) { line(RL_INFO) = message; });
-        writer.publish({.body_bytes = bytes});
+        await([&] { return writer.reserve(0, bytes); });
+        each_line(writer.place(0, bytes), bytes, [&](auto& line) { line(RL_INFO) = message; });
+        writer.publish({0, 0, bytes, 0});
       } else {
-        std::optional<BoxStamp> stamp;
-        await([&] { return (stamp = reader.peek()).has_value(); });
-        RL_ASSERT(stamp->body_bytes == bytes);
-        each_line(reader.front(*stamp), bytes, [&](auto& line) { RL_ASSERT(line(RL_INFO) == message); });
-        reader.pop(*stamp);
+        BoxStamp stamp(0);
+        await([&] { return reader.is_new(stamp = reader.peek()); });
+        RL_ASSERT(stamp.body_bytes() == bytes);
+        each_line(reader.front(stamp), bytes, [&](auto& line) { RL_ASSERT(line(RL_INFO) == message); });
+        reader.pop(stamp);
       }
     }
   }

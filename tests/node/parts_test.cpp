@@ -100,21 +100,16 @@ TEST(StridedPacker, AgreesWithAPlainLoopHoweverItIsCut) {
   }
 }
 
-TEST(Tuner, FollowsTheFastestMethodAsItChanges) {
-  Tuner tuner(true);
-  for (const Method fastest : {Method::single_copy, Method::pipeline, Method::streaming_pipeline}) {
+TEST(Tuner, FollowsTheFasterMethodAsItChanges) {
+  Tuner tuner;
+  for (const Method faster : {Method::single_copy, Method::pipeline, Method::single_copy}) {
     int chosen = 0;
     for (int transfer = 0; transfer < 3000; ++transfer) {
-      const Method method = tuner.choose(1 << 20, true);
-      tuner.record(1 << 20, method, method == fastest ? 50us : 100us);
-      chosen += method == fastest ? 1 : 0;
+      const Method method = tuner.choose(1 << 20);
+      tuner.record(1 << 20, method, method == faster ? 50us : 100us);
+      chosen += method == faster ? 1 : 0;
     }
     EXPECT_GT(chosen, 2900);
-  }
-  for (int transfer = 0; transfer < 100; ++transfer) {
-    const Method method = tuner.choose(1 << 16, false);
-    ASSERT_NE(method, Method::single_copy);
-    tuner.record(1 << 16, method, 10us);
   }
 }
 

@@ -42,7 +42,7 @@ struct Rank final : Outside, Receiver {
     Link* link = node.clear_link(to);
     return link != nullptr &&
            link->try_send({Kind::btl, 0}, head_bytes(head), body.size(),
-                          [&](std::byte* place) { copy_bytes(place, body.data(), body.size()); });
+                          [&](std::byte* place, Stores stores) { copy_bytes(place, body.data(), body.size(), stores); });
   }
 
   Peer& peer(size_t member) { return node.members()[member]; }

@@ -1,0 +1,46 @@
+// Whether a peer's core shares a cache with ours, which decides the kind of stores that reach it fastest.
+#pragma once
+
+#include <algorithm>
+
+#include "channel/clock.hpp"
+#include "channel/copy.hpp"
+
+namespace sm_ll {
+
+class Distance {
+ public:
+  // What hwloc says. In a virtual machine that may be wrong, and the truth may change at any time.
+  void assume(bool shares_cache) { score_ = shares_cache ? 0 : kMostScore; }
+
+  Stores stores_for(size_t bytes) const {
+    return score_ > kMostScore / 2 && bytes >= kLeastStreamed ? Stores::streaming : Stores::cached;
+  }
+
+  // Call for each body sent. `load` reads a word that the peer writes, and says whether it had changed:
+  // then it came from the peer's cache, and the time tells how far that is.
+  template <class Load>
+  void measure_now_and_then(size_t bytes, Load&& load) {
+    if (bytes < kLeastStreamed || !has_small_cache_domains()) return;
+    bytes_since_ += bytes + kWeightOfAMessage;
+    if (bytes_since_ < kBytesBetweenMeasures) return;
+    bytes_since_ = 0;
+    const Clock::time_point start = Clock::now();
+    const Clock::time_point before = Clock::now();
+    const bool is_fresh = load();
+    const Clock::duration latency = (Clock::now() - before) - (before - start);
+    if (is_fresh) score_ = std::clamp(score_ + (latency > kLatencyOfMemory ? 1 : -1), 0, kMostScore);
+  }
+
+ private:
+  static constexpr int kMostScore = 3;
+  static constexpr size_t kLeastStreamed = 512;
+  static constexpr size_t kWeightOfAMessage = 4096;
+  static constexpr size_t kBytesBetweenMeasures = size_t{256} << 10;
+  static constexpr auto kLatencyOfMemory = 75ns;
+
+  int score_ = 0;
+  size_t bytes_since_ = 0;
+};
+
+}  // namespace sm_ll
