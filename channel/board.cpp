@@ -18,27 +18,39 @@ Board::Draft Board::open(uint64_t key, uint64_t step, size_t bytes, std::span<co
   const size_t index = index_of(step);
   if (!is_read(*shelf, index)) return {};
 
-  std::optional<uint32_t> spill_offset = 0;
-  if (bytes > Notice<>::kDataBytes) spill_offset = take_spill(bytes, *shelf, index);
-  if (!spill_offset) return {.is_blocked_by_other_key = spills_.front().shelf != *shelf};
+  std::optional<uint16_t> spill_line = 0;
+  if (bytes > Notice<>::kDataBytes) spill_line = take_spill(bytes, *shelf, index);
+  if (!spill_line) return {.is_blocked_by_other_key = spills_.front().shelf != *shelf};
 
   Posting& posting = shelves_[*shelf].postings[index];
   posting.ticket = shelves_[*shelf].last_ticket = ++last_ticket_;
   for (const uint16_t reader : readers) posting.readers.push_back(reader);
 
+  const Stores stores = stores_for(bytes, *shelf, readers.back());
   Notice<>& notice = notices(own_, *shelf)[index];
-  notice.bytes = static_cast<uint32_t>(bytes);
-  notice.spill_offset = *spill_offset;
-  notice.ticket = posting.ticket;
-  return {&notice, data_of(own_, notice)};
+  return {&notice,        data_of(own_, notice, bytes, *spill_line),
+          posting.ticket, static_cast<uint32_t>(bytes),
+          *spill_line,    stores};
+}
+
+Stores Board::stores_for(size_t bytes, size_t shelf, uint16_t reader) {
+  Distance& distance = channel_.link(reader).distance;
+  distance.measure_now_and_then(bytes, [&] { return refresh_receipt(shelf, reader); });
+  return distance.stores_for(bytes);
+}
+
+// True if it has changed.
+bool Board::refresh_receipt(size_t shelf, uint16_t reader) {
+  const uint64_t ticket = receipt(own_, shelf, reader).last_signed();
+  return std::exchange(shelves_[shelf].signed_up_to[reader], ticket) != ticket;
 }
 
 bool Board::is_read(size_t shelf, size_t index) {
   Posting& posting = shelves_[shelf].postings[index];
   for (; !posting.readers.empty(); posting.readers.pop_back()) {
     const uint16_t reader = posting.readers.back();
-    uint64_t& signed_up_to = shelves_[shelf].signed_up_to[reader];
-    if (signed_up_to < posting.ticket) signed_up_to = receipt(own_, shelf, reader).last_signed();
+    const uint64_t& signed_up_to = shelves_[shelf].signed_up_to[reader];
+    if (signed_up_to < posting.ticket) refresh_receipt(shelf, reader);
     if (signed_up_to < posting.ticket) return false;
   }
   return true;
@@ -63,7 +75,7 @@ std::optional<size_t> Board::shelf_for(uint64_t key) {
   return chosen;
 }
 
-std::optional<uint32_t> Board::take_spill(size_t bytes, size_t shelf, size_t index) {
+std::optional<uint16_t> Board::take_spill(size_t bytes, size_t shelf, size_t index) {
   const size_t padded = round_up(bytes, kCacheLine);
   const size_t left = layout_.board_spill_bytes - spill_at_;
   const size_t needed = padded > left ? left + padded : padded;
@@ -80,7 +92,8 @@ std::optional<uint32_t> Board::take_spill(size_t bytes, size_t shelf, size_t ind
   spill_at_ = start + padded;
   spill_in_use_ += needed;
   spills_.push_back({shelf, index, last_ticket_ + 1, needed});
-  return static_cast<uint32_t>(start);
+  return static_cast<uint16_t>((layout_.board_spill_bytes - spill_at_) /
+                               kCacheLine);  // Backwards, as in a fast box.
 }
 
 }  // namespace sm_ll

@@ -21,6 +21,10 @@ class Board {
   struct Draft {
     Notice<>* notice = nullptr;  // Null if there is no room.
     std::byte* data = nullptr;
+    uint64_t ticket = 0;
+    uint32_t bytes = 0;
+    uint16_t spill_line = 0;
+    Stores stores = Stores::cached;
     bool is_blocked_by_other_key = false;  // Then the room depends on another communicator's readers.
   };
 
@@ -28,6 +32,11 @@ class Board {
   Draft open(uint64_t key, uint64_t step, size_t bytes, std::span<const uint16_t> readers);
 
   void publish(const Draft& draft, uint64_t step, std::span<const uint16_t> readers) const {
+    // Only now: each store takes the line from the polling readers, who take it back.
+    draft.notice->bytes = draft.bytes;
+    draft.notice->spill_line = draft.spill_line;
+    draft.notice->is_handed_back = readers.size() == 1 && draft.stores == Stores::cached;
+    draft.notice->ticket = draft.ticket;
     draft.notice->publish(step);
     for (const uint16_t reader : readers) channel_.mailbox(reader).ring();
   }
@@ -37,9 +46,11 @@ class Board {
     Receipt<>* receipt;
     uint64_t ticket;
     Mailbox* writer;
+    bool is_handed_back;
 
     // Ends the use of the data.
     void sign() const {
+      if (is_handed_back) hand_back(data.data(), data.size());
       receipt->sign(ticket);
       writer->ring();
     }
@@ -51,10 +62,11 @@ class Board {
     for (size_t shelf = 0; shelf < Layout::kShelves; ++shelf) {
       const Notice<>& notice = notices(board, shelf)[index_of(step)];
       if (!tenancy(board, shelf).shows(key, notice, step)) continue;
-      return Reading{{data_of(board, notice), notice.bytes},
+      return Reading{{data_of(board, notice, notice.bytes, notice.spill_line), notice.bytes},
                      &receipt(board, shelf, channel_.self()),
                      notice.ticket,
-                     &channel_.mailbox(writer)};
+                     &channel_.mailbox(writer),
+                     notice.is_handed_back};
     }
     return std::nullopt;
   }
@@ -90,15 +102,17 @@ class Board {
     return receipts[member % Layout::kReceiptLines * layout_.receipts_per_line +
                     member / Layout::kReceiptLines];
   }
-  std::byte* data_of(std::byte* board, const Notice<>& notice) const {
-    if (notice.bytes <= Notice<>::kDataBytes) return const_cast<std::byte*>(notice.data);
-    return reinterpret_cast<std::byte*>(notices(board, Layout::kShelves)) + notice.spill_offset;
+  std::byte* data_of(std::byte* board, const Notice<>& notice, size_t bytes, uint16_t spill_line) const {
+    if (bytes <= Notice<>::kDataBytes) return const_cast<std::byte*>(notice.data);
+    return reinterpret_cast<std::byte*>(notices(board, Layout::kShelves)) + spill_line * kCacheLine;
   }
   size_t index_of(uint64_t step) const { return step & (layout_.shelf_notices - 1); }
 
+  Stores stores_for(size_t bytes, size_t shelf, uint16_t reader);
+  bool refresh_receipt(size_t shelf, uint16_t reader);
   bool is_read(size_t shelf, size_t index);
   std::optional<size_t> shelf_for(uint64_t key);
-  std::optional<uint32_t> take_spill(size_t bytes, size_t shelf, size_t index);
+  std::optional<uint16_t> take_spill(size_t bytes, size_t shelf, size_t index);
 
   Channel& channel_;
   const Layout& layout_;

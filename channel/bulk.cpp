@@ -26,6 +26,8 @@ struct Help {
 
 // Below this, the system call costs more than two copies or the helper saves.
 constexpr size_t kLeastForSingleCopy = size_t{16} << 10;
+// A message this large would not stay in the receiver's cache anyway.
+constexpr size_t kLeastPastTheCache = size_t{12} << 20;
 // How long a sender may take to begin a pipeline before we take it to be computing.
 constexpr auto kPatience = 100us;
 
@@ -40,13 +42,15 @@ Offer<>& offer_in(Mailbox& mailbox, uint64_t serial) { return mailbox.offers[ser
 
 }  // namespace
 
-size_t piece_size(size_t bytes, const Layout& layout) {
+size_t piece_size(size_t bytes, const Link& link) {
   constexpr size_t kSmallest = size_t{4} << 10;
-  return std::clamp(std::bit_floor(bytes / 8), kSmallest, layout.largest_body());
+  const size_t pieces =
+      link.distance.stores_for(bytes) == Stores::streaming ? 4 : 8;  // Each then ends in a fence.
+  return std::clamp(std::bit_floor(bytes / pieces), kSmallest, link.channel().layout().largest_body());
 }
 
 Outbound::Step Export::send_next(Link& link) {
-  const size_t bytes = std::min(left_, piece_bytes_);
+  const size_t bytes = std::min(left_, piece_size(bytes_, link));
   const auto fill = [&](std::byte* to, Stores stores) {
     cursor.read(to, bytes, stores);
     link.counters().pipelined_bytes += bytes;
@@ -141,7 +145,8 @@ void Bulk::ask_for_pipeline(Pull& pull, bool is_revocable) {
   }
   const RemoteBuffer& source = pull.source_;
   const bool has_export = source.export_id != 0;
-  const Fetch fetch{to_id(&pull), has_export ? source.export_id : source.address, pull.bytes_, pull.offer_, has_export};
+  const Fetch fetch{to_id(&pull), has_export ? source.export_id : source.address, pull.bytes_, pull.offer_,
+                    has_export};
   node_.post(*pull.peer_, Label(Kind::bulk, Tag::fetch), fetch);
 }
 
@@ -192,15 +197,15 @@ void Bulk::on_fetch(Peer& from, const Message& message) {
   if (fetch.offer != 0 && !offer_in(from.link->mailbox(), fetch.offer).accept(fetch.offer)) return;
   Export* source = fetch.source_is_export ? from_id<Export>(fetch.source) : new AddressExport(fetch.source);
   source->pull_id_ = fetch.pull_id;
-  source->left_ = fetch.bytes;
-  source->piece_bytes_ = piece_size(fetch.bytes, node_.home().layout());
+  source->bytes_ = source->left_ = fetch.bytes;
   node_.enqueue(from, from.bulk, *source);
 }
 
 void Bulk::on_data(const Message& message) {
   Pull& pull = *from_id<Pull>(message.head_as<uint64_t>());
   if (pull.offer_ != 0) close_offer(pull);
-  pull.cursor.write(message.body.data(), message.body.size());
+  pull.cursor.write(message.body.data(), message.body.size(),
+                    pull.bytes_ < kLeastPastTheCache ? Stores::cached : Stores::streaming);
   pull.left_ -= message.body.size();
   if (pull.left_ == 0) finish(pull);
 }

@@ -30,7 +30,7 @@ class Export : public Outbound {
   friend class Bulk;
   uint64_t pull_id_ = 0;
   size_t left_ = 0;
-  size_t piece_bytes_ = 0;
+  size_t bytes_ = 0;
 };
 
 // How likely the owner of a buffer is to answer soon.
@@ -70,7 +70,7 @@ class Pull {
 };
 
 // The size of the pieces in which a pipeline moves so many bytes.
-size_t piece_size(size_t bytes, const Layout& layout);
+size_t piece_size(size_t bytes, const Link& link);
 
 class Bulk final : private Receiver, private Chore {
  public:

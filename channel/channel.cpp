@@ -95,7 +95,8 @@ void Channel::push(QueueEnds<>& queue, Fragment& fragment) const {
 void Channel::acknowledge(Link& link) {
   Fragment& fragment = *std::exchange(next_listed_, nullptr);
   ++link.listed_in_;
-  if (!Label(fragment.label).is_streamed() && link.member_ != self_) hand_back(fragment.body(), fragment.body_bytes);
+  if (!Label(fragment.label).is_streamed() && link.member_ != self_)
+    hand_back(fragment.body(), fragment.body_bytes);
   if (fragment.box != 0 && !link.incoming_.is_open()) {
     link.incoming_ = BoxReader<>(box(self_, fragment.box - 1U));
     boxed_.push_back(&link);

@@ -23,27 +23,34 @@ class alignas(kCacheLine) Link {
   template <class Fill>
   [[gnu::always_inline]] bool try_send(Label label, std::span<const std::byte> head, size_t body_bytes,
                                        Fill&& fill, Need need = Need::message) {
-    if (outgoing_.is_open() && body_bytes <= outgoing_.largest_body()) [[likely]] {
-      if (outgoing_.reserve(head.size(), body_bytes)) [[likely]] {
-        const Stores stores = stores_for(body_bytes);
-        const BoxPlace place = outgoing_.place(head.size(), body_bytes);
-        // The body first: a store to the cell takes its line from the polling reader, who takes it back.
-        fill(place.body, stores);
-        if (!head.empty()) std::memcpy(place.head, head.data(), head.size());
-        outgoing_.publish({label.streamed_if(stores == Stores::streaming).bits(), head.size(), body_bytes, listed_out_});
-        if (++sent_in_a_row_ > kShortestBurst) prefetch_for_writing(outgoing_.cell_ahead(kWriterAhead));
-        received_in_a_row_ = 0;
-        ++counters_->box_sends;
-        mailbox_->ring();
-        return true;
-      }
-      if (need == Need::answer) return false;  // A pipeline gains nothing from more in flight.
-    }
+    if (try_send_boxed(label, head, body_bytes, fill)) [[likely]]
+      return true;
+    // A pipeline gains nothing from more in flight.
+    if (need == Need::answer && fits_box(body_bytes)) return false;
     Fragment* fragment = take_fragment(head, body_bytes, need);
     if (fragment == nullptr) return false;
     const Stores stores = distance.stores_for(body_bytes);
     fill(fragment->body(), stores);
     send_fragment(*fragment, label.streamed_if(stores == Stores::streaming));
+    return true;
+  }
+
+  // The same, but never by the list.
+  template <class Fill>
+  [[gnu::always_inline]] bool try_send_boxed(Label label, std::span<const std::byte> head, size_t body_bytes,
+                                             Fill&& fill) {
+    if (!fits_box(body_bytes) || !outgoing_.reserve(head.size(), body_bytes)) [[unlikely]]
+      return false;
+    distance.measure_now_and_then(body_bytes, [this] { return outgoing_.refresh_credit(); });
+    const Stores stores = distance.stores_for(body_bytes);
+    const BoxPlace place = outgoing_.place(head.size(), body_bytes);
+    // The body first: a store to the cell takes its line from the polling reader, who takes it back.
+    fill(place.body, stores);
+    if (!head.empty()) std::memcpy(place.head, head.data(), head.size());
+    outgoing_.publish(
+        {label.streamed_if(stores == Stores::streaming).bits(), head.size(), body_bytes, listed_out_});
+    ++counters_->box_sends;
+    mailbox_->ring();
     return true;
   }
 
@@ -58,12 +65,9 @@ class alignas(kCacheLine) Link {
     if (!take(Message{label, place.head, {place.body, stamp.body_bytes()}})) return false;
     if (!label.is_streamed()) hand_back(place.body, stamp.body_bytes());
     incoming_.pop(stamp);
-    if (++received_in_a_row_ > kShortestBurst) __builtin_prefetch(incoming_.cell_ahead(kReaderAhead));
-    sent_in_a_row_ = 0;
     mailbox_->ring();
     return true;
   }
-  bool has_incoming_box() const { return incoming_.is_open(); }
 
   // The two halves of a send by the list, for a caller that fills the body in between.
   Fragment* take_fragment(std::span<const std::byte> head, size_t body_bytes, Need need = Need::message);
@@ -83,14 +87,8 @@ class alignas(kCacheLine) Link {
  private:
   friend class Channel;
 
-  // In a burst each cell would cost a cache miss of its own, one after another, unless asked for early.
-  static constexpr uint32_t kShortestBurst = 2;
-  static constexpr uint32_t kWriterAhead = 12;
-  static constexpr uint32_t kReaderAhead = 4;
-
-  [[gnu::always_inline]] Stores stores_for(size_t body_bytes) {
-    distance.measure_now_and_then(body_bytes, [this] { return outgoing_.refresh_credit(); });
-    return distance.stores_for(body_bytes);
+  bool fits_box(size_t body_bytes) const {
+    return outgoing_.is_open() && body_bytes <= outgoing_.largest_body();
   }
   void claim_box();
 
@@ -98,8 +96,6 @@ class alignas(kCacheLine) Link {
   Counters* counters_ = nullptr;
   BoxWriter<> outgoing_;
   BoxReader<> incoming_;
-  uint32_t sent_in_a_row_ = 0;
-  uint32_t received_in_a_row_ = 0;
   uint16_t listed_out_ = 0;
   uint16_t listed_in_ = 0;
   uint16_t member_ = 0;
@@ -133,9 +129,7 @@ class Channel {
     Fragment& fragment = *next_listed_;
     Link& link = links_[fragment.source];
     if (fragment.boxed_before == link.incoming_.messages()) {
-      deliver(link, Message{Label(fragment.label),
-                            fragment.head,
-                            {fragment.body(), fragment.body_bytes}});
+      deliver(link, Message{Label(fragment.label), fragment.head, {fragment.body(), fragment.body_bytes}});
       acknowledge(link);
     }
     return delivered + 1;

@@ -32,15 +32,6 @@ inline void hand_back(const std::byte* start, size_t bytes) {
   for (size_t at = 0; at < bytes; at += kLine) lines[at] = std::byte{};
 }
 
-// Starts taking a line for writing. Processors without the instruction treat it as a no-op.
-inline void prefetch_for_writing(const void* line) {
-#ifdef __x86_64__
-  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
-
 // memcpy, without the call for what fits a cache line.
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes) {
   const auto both_ends = [&]<size_t kWidth>() __attribute__((always_inline)) {
@@ -61,7 +52,8 @@ inline void prefetch_for_writing(const void* line) {
   }
 }
 
-[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes, Stores stores) {
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes,
+                                              Stores stores) {
   if (stores == Stores::streaming) return copy_streaming(to, from, bytes);
   copy_bytes(to, from, bytes);
 }

@@ -24,6 +24,8 @@ class Cursor {
   explicit Cursor(const void* contiguous) : at_(static_cast<std::byte*>(const_cast<void*>(contiguous))) {}
   explicit Cursor(std::unique_ptr<Packer> packer) : packer_(std::move(packer)) {}
 
+  void reset() { packer_.reset(); }
+
   // Null if the buffer has gaps.
   std::byte* contiguous() const { return at_; }
 
@@ -34,10 +36,10 @@ class Cursor {
     at_ += bytes;
   }
 
-  [[gnu::always_inline]] void write(const std::byte* from, size_t bytes) {
+  [[gnu::always_inline]] void write(const std::byte* from, size_t bytes, Stores stores = Stores::cached) {
     if (packer_) [[unlikely]]
       return packer_->unpack(from, bytes);
-    copy_bytes(at_, from, bytes);
+    copy_bytes(at_, from, bytes, stores);
     at_ += bytes;
   }
 

@@ -20,7 +20,7 @@ class Distance {
   // Call for each body sent. `load` reads a word that the peer writes, and says whether it had changed:
   // then it came from the peer's cache, and the time tells how far that is.
   template <class Load>
-  void measure_now_and_then(size_t bytes, Load&& load) {
+  [[gnu::always_inline]] void measure_now_and_then(size_t bytes, Load&& load) {
     if (bytes < kLeastStreamed || !has_small_cache_domains()) return;
     bytes_since_ += bytes + kWeightOfAMessage;
     if (bytes_since_ < kBytesBetweenMeasures) return;

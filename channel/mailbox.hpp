@@ -36,13 +36,13 @@ struct Mailbox {
   alignas(kLinePair) std::array<Offer<>, kOffers> offers;
 
   // Wakes the owner if it naps. Call after publishing anything that it may be waiting for.
-  void ring() {
+  [[gnu::always_inline]] void ring() {
     if (bell.ring()) [[unlikely]]
       wake();
   }
 
  private:
-  void wake();
+  [[gnu::cold]] void wake() noexcept;
 };
 
 static_assert(sizeof(Mailbox) == Layout::kMailboxBytes);

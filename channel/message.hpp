@@ -17,13 +17,16 @@ class Label {
  public:
   // The tag is the receiver's own to interpret.
   template <class Tag>
-  constexpr Label(Kind kind, Tag tag) : bits_(static_cast<uint16_t>(static_cast<unsigned>(kind) << 8 | static_cast<uint8_t>(tag))) {}
+  constexpr Label(Kind kind, Tag tag)
+      : bits_(static_cast<uint16_t>(static_cast<unsigned>(kind) << 8 | static_cast<uint8_t>(tag))) {}
   explicit constexpr Label(uint16_t bits) : bits_(bits) {}
 
   Kind kind() const { return static_cast<Kind>((bits_ & ~kStreamed) >> 8); }
   uint8_t tag() const { return static_cast<uint8_t>(bits_); }
   bool is_streamed() const { return (bits_ & kStreamed) != 0; }  // The body was written past the cache.
-  Label streamed_if(bool is_streamed) const { return Label(static_cast<uint16_t>(bits_ | (is_streamed ? kStreamed : 0))); }
+  Label streamed_if(bool is_streamed) const {
+    return Label(static_cast<uint16_t>(bits_ | (is_streamed ? kStreamed : 0)));
+  }
   uint16_t bits() const { return bits_; }
 
  private:

@@ -18,7 +18,9 @@ class PostedMessage final : public Outbound {
       : label_(label), head_(head.begin(), head.end()), body_(body.begin(), body.end()) {}
 
   Step send_next(Link& link) override {
-    const auto fill = [this](std::byte* to, Stores stores) { copy_bytes(to, body_.data(), body_.size(), stores); };
+    const auto fill = [this](std::byte* to, Stores stores) {
+      copy_bytes(to, body_.data(), body_.size(), stores);
+    };
     return link.try_send(label_, head_, body_.size(), fill) ? Step::sent_all : Step::no_room;
   }
   void on_sent() override { delete this; }

@@ -9,6 +9,7 @@ namespace {
 // The first transfers after a switch still pay for the cache state that the other method left.
 constexpr int kSettlingTransfers = 3;
 constexpr int kLongestSpell = 2048;
+constexpr float kShareLostToTrials = 0.02F;
 constexpr float kChangeThatEndsSpell = 1.5F;
 // The kernel's copy leaves half of the data in the sender's cache, which costs later, outside our timing.
 constexpr float kSingleCopyHandicap = 1.15F;
@@ -35,7 +36,7 @@ void Tuner::Contest::record_champion(float sample) {
   }
   cost += (std::min(sample, 1.5F * cost) - cost) / 4;  // One interrupted transfer says little.
   if (cost > cost_at_start * kChangeThatEndsSpell || cost * kChangeThatEndsSpell < cost_at_start) {
-    spell = std::min(spell, kShortestSpell);
+    spell = std::min(spell, 4 * kShortestSpell);
   }
   if (transfers < spell) return;
   is_on_trial = true;
@@ -44,9 +45,11 @@ void Tuner::Contest::record_champion(float sample) {
 
 void Tuner::Contest::record_challenger(float sample) {
   const bool has_won = transfers > 1 && sample < cost;
-  if (!has_won && transfers < kSettlingTransfers) return;
+  lost_in_trial = (transfers == 1 ? 0 : lost_in_trial) + std::clamp(sample / cost - 1, 0.0F, 10.0F);
+  if (!has_won && transfers <= kSettlingTransfers) return;
   if (has_won) champion = method();
-  spell = has_won ? kShortestSpell : std::min(spell * 4, kLongestSpell);
+  const int spell_that_repays = static_cast<int>(lost_in_trial / kShareLostToTrials);
+  spell = has_won ? kShortestSpell : std::min(std::max(spell * 4, spell_that_repays), kLongestSpell);
   is_on_trial = false;
   transfers = 0;
 }

@@ -29,8 +29,11 @@ class Tuner {
     int spell = kShortestSpell;
     float cost = 0;
     float cost_at_start = 0;
+    float lost_in_trial = 0;  // In transfers of the champion.
 
-    Method method() const { return is_on_trial == (champion == Method::pipeline) ? Method::single_copy : Method::pipeline; }
+    Method method() const {
+      return is_on_trial == (champion == Method::pipeline) ? Method::single_copy : Method::pipeline;
+    }
     void record_champion(float sample);
     void record_challenger(float sample);
   };

@@ -29,7 +29,7 @@ long futex(Doorbell<>& bell, int operation, uint32_t value, const timespec* time
 
 }  // namespace
 
-void Mailbox::wake() { futex(bell, FUTEX_WAKE, INT_MAX, nullptr); }
+void Mailbox::wake() noexcept { futex(bell, FUTEX_WAKE, INT_MAX, nullptr); }
 
 void Waiter::start() {
   spin_limit_.store(node_.is_crowded() ? 0 : kSpinsWhenAlone, std::memory_order_relaxed);

@@ -56,7 +56,7 @@ class Waiter {
   // Counted across waits, so that a run of short ones cannot starve the rest of the library.
   static constexpr uint32_t kPollsPerOutsideTurn = 256;
 
-  static constexpr uint32_t kPollsPerCall = 32;  // A program may compute for long between two calls.
+  static constexpr uint32_t kPollsPerCall = 16;  // A program may compute for long between two calls.
 
   struct Wait {
     Awaited awaited;

@@ -2,3 +2,4 @@ sm_ll_add_component(mca_coll_sm_ll
   by_messages.cpp component.cpp kernels.cpp messages.cpp module.cpp movements.cpp paced.cpp reducer.cpp
   reductions.cpp team.cpp tree.cpp)
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_target_properties(mca_coll_sm_ll PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)

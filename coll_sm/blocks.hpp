@@ -11,8 +11,8 @@ inline mca::TypedBuffer typed(const void* base, int count, ompi_datatype_t* type
   return {base, static_cast<size_t>(count), type};
 }
 
-inline void pack(const mca::TypedBuffer& from, std::byte* to) {
-  from.cursor(mca::Access::read).read(to, from.bytes());
+inline void pack(const mca::TypedBuffer& from, std::byte* to, Stores stores = Stores::cached) {
+  from.cursor(mca::Access::read).read(to, from.bytes(), stores);
 }
 
 inline void unpack(const std::byte* from, const mca::TypedBuffer& to) {

@@ -13,10 +13,10 @@ constexpr size_t kMostDirectReaders = 16;
 constexpr size_t kMostRanksInAlltoall = 64;
 
 // A row holds a block for every rank but its writer.
-void pack_row(const Team& team, const Blocks& blocks, std::byte* to) {
+void pack_row(const Team& team, const Blocks& blocks, std::byte* to, Stores stores) {
   for (int rank = 0; static_cast<size_t>(rank) < team.size(); ++rank) {
     if (rank == team.rank()) continue;
-    pack(blocks.of(rank), to);
+    pack(blocks.of(rank), to, stores);
     to += blocks.first.bytes();
   }
 }
@@ -47,11 +47,11 @@ bool try_collect(Team& team, const Collection& call) {
       team.is_on_one_node() && block <= team.largest_piece() &&
       (!is_for_all || team.size() <= kMostDirectReaders || !fits_tree || team.by_cache().is_flat());
   if (!is_direct && !fits_tree) return false;
-  team.begin_call();
+  team.count_call();
 
   if (is_direct) {
     const auto readers = is_for_all ? team.others() : std::span<const int>(&call.root, wants_all ? 0 : 1);
-    team.put(readers, block, [&](std::byte* to) { pack(call.own, to); });
+    team.put(readers, block, [&](std::byte* to, Stores stores) { pack(call.own, to, stores); });
     if (wants_all) {
       if (!call.is_in_place) mca::copy(call.all.of(team.rank()), call.own);
       for (const int rank : team.others()) unpack(team.get(rank, block), call.all.of(rank));
@@ -74,9 +74,10 @@ bool try_collect(Team& team, const Collection& call) {
 bool try_scatter(Team& team, const Collection& call) {
   const size_t row = (team.size() - 1) * call.own.bytes();
   if (row > team.largest_piece()) return false;
-  team.begin_call();
+  team.count_call();
   spread(
-      team, team.by_cache().route_from(call.root), row, [&](std::byte* to) { pack_row(team, call.all, to); },
+      team, team.by_cache().route_from(call.root), row,
+      [&](std::byte* to, Stores stores) { pack_row(team, call.all, to, stores); },
       [&](const std::byte* from) { unpack_from_row(team, from, call.root, call.own); });
   if (call.root == team.rank() && !call.is_in_place) mca::copy(call.own, call.all.of(call.root));
   return true;
@@ -86,8 +87,9 @@ bool try_transpose(Team& team, const Transposition& call) {
   const size_t row = (team.size() - 1) * call.incoming.first.bytes();
   if (!team.is_on_one_node() || team.size() > kMostRanksInAlltoall || row > team.largest_piece())
     return false;
-  team.begin_call();
-  team.put(team.others(), row, [&](std::byte* to) { pack_row(team, call.outgoing, to); });
+  team.count_call();
+  team.put(team.others(), row,
+           [&](std::byte* to, Stores stores) { pack_row(team, call.outgoing, to, stores); });
   if (!call.is_in_place) mca::copy(call.incoming.of(team.rank()), call.outgoing.of(team.rank()));
   for (const int rank : team.others())
     unpack_from_row(team, team.get(rank, row), rank, call.incoming.of(rank));
@@ -98,14 +100,14 @@ bool try_transpose(Team& team, const Transposition& call) {
 bool try_bcast(Team& team, const TypedBuffer& buffer, int root) {
   const size_t bytes = buffer.bytes();
   if (bytes > team.largest_piece() && (!team.is_on_one_node() || team.size() == 2)) return false;
-  team.begin_call();
+  team.count_call();
   const Tree::Route route = team.by_cache().route_from(root);
   Cursor cursor = buffer.cursor(root == team.rank() ? Access::read : Access::write);
   const size_t piece = team.piece_for(bytes);
   for (size_t at = 0; at < bytes; at += piece) {
     const size_t now = std::min(piece, bytes - at);
     spread(
-        team, route, now, [&](std::byte* to) { cursor.read(to, now); },
+        team, route, now, [&](std::byte* to, Stores stores) { cursor.read(to, now, stores); },
         [&](const std::byte* from) { cursor.write(from, now); });
   }
   return true;

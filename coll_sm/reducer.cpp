@@ -9,12 +9,14 @@ namespace sm_ll::coll {
 
 const std::byte* Reducer::fold_at_depth(std::span<const std::byte* const> operands, std::byte* result,
                                         size_t bytes, size_t depth) const {
-  if (operands.size() == 1) return operands[0];
   const size_t half = std::bit_floor(operands.size() - 1);
-  Buffers& pairs = scratch().pairs;
-  const std::byte* left = fold_at_depth(operands.first(half), pairs.get(depth, bytes), bytes, depth + 1);
-  const std::byte* right =
-      fold_at_depth(operands.subspan(half), pairs.get(depth + 1, bytes), bytes, depth + 2);
+  const auto fold_part = [&](std::span<const std::byte* const> part, size_t its_depth) {
+    return part.size() == 1
+               ? part[0]
+               : fold_at_depth(part, scratch().pairs.get(its_depth, bytes), bytes, its_depth + 1);
+  };
+  const std::byte* left = fold_part(operands.first(half), depth);
+  const std::byte* right = fold_part(operands.subspan(half), depth + 1);
   combine(result, left, right, bytes);
   return result;
 }

@@ -84,7 +84,7 @@ struct Reduction {
   }
 
   void of(const mca::TypedBuffer& own, const mca::TypedBuffer& result) const {
-    team.begin_call();
+    team.count_call();
     if (own.is_contiguous()) return of_packed(own.start(), result.start(), own.bytes());
     std::vector<std::byte> packed(own.bytes());
     own.cursor(mca::Access::read).read(packed.data(), packed.size());
@@ -118,7 +118,7 @@ bool suits_us(Team& team, const mca::TypedBuffer& buffer, ompi_op_t* operation) 
 int barrier(ompi_communicator_t*, mca_coll_base_module_t* base) {
   return run(base, [&](Module& module) {
     Team& team = module.team();
-    team.begin_call();
+    team.count_call();
     converge(team, team.by_cache(), kEveryRank, nullptr, nullptr, Arrival{});
     return OMPI_SUCCESS;
   });

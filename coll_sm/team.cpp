@@ -106,11 +106,12 @@ Board::Draft Team::open(std::span<const int> readers, size_t bytes) {
 Board::Draft Team::open_when_there_is_room(size_t bytes) {
   Lock& lock = runtime_.node.lock();
   Board::Draft draft;
-  runtime_.waiter.wait_until(Awaited::any_member, [&] {
-    const std::lock_guard guard(lock);
-    draft = board_->open(key_, step_, bytes, by_board_);
-    return draft.notice != nullptr || (draft.is_blocked_by_other_key && lock.is_enabled());
-  });
+  runtime_.waiter.wait_until(
+      Awaited::any_member, [&]() __attribute__((always_inline)) {
+        const std::lock_guard guard(lock);
+        draft = board_->open(key_, step_, bytes, by_board_);
+        return draft.notice != nullptr || (draft.is_blocked_by_other_key && lock.is_enabled());
+      });
   return draft;
 }
 
@@ -123,7 +124,7 @@ void Team::send_copies(const Board::Draft& draft, std::span<const std::byte> dat
     messages_.start_send({data.data(), data.size(), MPI_BYTE}, reader, mode);
   }
   if (draft.notice == nullptr) return;
-  copy_bytes(draft.data, data.data(), data.size());
+  copy_bytes(draft.data, data.data(), data.size(), draft.stores);
   board_->publish(draft, step_, by_board_);
 }
 

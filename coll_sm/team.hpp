@@ -33,21 +33,25 @@ class Team {
   Tree& by_rank() { return *by_rank_; }
   Tree& by_cache() { return by_cache_ ? *by_cache_ : *by_rank_; }
 
+  // Every rank calls this in every step, with no readers if need be. It also polls, once the data is on its
+  // way: a rank that always comes last never waits, and must still serve its peers.
   template <class Fill>
   [[gnu::always_inline]] void put(std::span<const int> readers, size_t bytes, Fill&& fill) {
-    if (readers.empty()) return;
+    if (readers.empty()) return runtime_.waiter.take_turn();
     const Board::Draft draft = open(readers, bytes);
     if (by_message_.empty()) [[likely]] {
-      fill(draft.data);
-      return board_->publish(draft, step_, by_board_);
+      fill(draft.data, draft.stores);
+      board_->publish(draft, step_, by_board_);
+    } else {
+      std::byte* copy = scratch().messages.get(0, bytes);
+      fill(copy, Stores::cached);
+      send_copies(draft, {copy, bytes});
     }
-    std::byte* copy = scratch().messages.get(0, bytes);
-    fill(copy);
-    send_copies(draft, {copy, bytes});
+    runtime_.waiter.take_turn();
   }
 
   void put(std::span<const int> readers, const std::byte* data, size_t bytes) {
-    put(readers, bytes, [&](std::byte* to) { copy_bytes(to, data, bytes); });
+    put(readers, bytes, [&](std::byte* to, Stores stores) { copy_bytes(to, data, bytes, stores); });
   }
 
   // Waits for it. The data stays valid until the step ends.
@@ -61,10 +65,9 @@ class Team {
     ++step_;
   }
 
-  // Call once per collective. A rank that always comes last never waits, and must still serve its peers.
-  void begin_call() const {
+  // Call once per collective.
+  void count_call() const {
     count_unlocked(board_ != nullptr ? mca::counters.shared_collectives : mca::counters.message_collectives);
-    runtime_.waiter.take_turn();
   }
 
   Messages& messages() { return messages_; }

@@ -10,7 +10,7 @@ inline constexpr size_t kMostOperands = 64;
 
 using Operands = std::span<const std::byte* const>;
 
-// The root makes the piece with fill(to); the others use it with take(from).
+// The root makes the piece with fill(to, stores); the others use it with take(from).
 template <class Fill, class Take>
 [[gnu::always_inline]] inline void spread(Team& team, const Tree::Route& route, size_t bytes, Fill&& fill,
                                           Take&& take) {
@@ -63,7 +63,7 @@ template <class Merger>
   const size_t bytes = merger.bytes(team.size());
   spread(
       team, {tree.is_in_top() ? team.rank() : leader[0], tree.followers()}, bytes,
-      [&](std::byte* to) { copy_bytes(to, result, bytes); },
+      [&](std::byte* to, Stores stores) { copy_bytes(to, result, bytes, stores); },
       [&](const std::byte* from) { copy_bytes(result, from, bytes); });
 }
 

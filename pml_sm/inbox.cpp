@@ -27,7 +27,7 @@ void note_match(Receive& receive, Pattern message, size_t bytes) {
   return nullptr;
 }
 
-void complete_with(Receive& receive, const std::byte* data) {
+[[gnu::always_inline]] inline void complete_with(Receive& receive, const std::byte* data) {
   receive.cursor.write(data, receive.received_bytes());
   receive.on_pulled();
 }

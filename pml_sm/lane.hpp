@@ -57,7 +57,9 @@ struct Call {
   ompi_communicator_t* communicator;
 
   Context& context() const { return context_of(communicator); }
-  Envelope envelope() const { return {Pattern(communicator->c_my_rank, tag).key(), mca::context_id(*communicator)}; }
+  Envelope envelope() const {
+    return {Pattern(communicator->c_my_rank, tag).key(), mca::context_id(*communicator)};
+  }
 
   void prepare(Receive& receive) const {
     receive.pattern = {rank, tag};

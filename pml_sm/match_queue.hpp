@@ -16,7 +16,8 @@ inline constexpr int32_t kAny = -1;
 class Pattern {
  public:
   Pattern() = default;
-  Pattern(int32_t source, int32_t tag) : key_(uint64_t{static_cast<uint32_t>(source)} << 32 | static_cast<uint32_t>(tag)) {}
+  Pattern(int32_t source, int32_t tag)
+      : key_(uint64_t{static_cast<uint32_t>(source)} << 32 | static_cast<uint32_t>(tag)) {}
   explicit Pattern(uint64_t key) : key_(key) {}
 
   int32_t source() const { return static_cast<int32_t>(key_ >> 32); }

@@ -69,8 +69,8 @@ void ReceiveRequest::cancel() {
   if (!has_rival || take_from_rival()) finish_with({MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, 1, 0});
 }
 
-void ReceiveRequest::finish_with(const ompi_status_public_t& status) {
-  cursor = {};
+[[gnu::always_inline]] inline void ReceiveRequest::finish_with(const ompi_status_public_t& status) {
+  cursor.reset();
   req_status = status;
   finish();
 }

@@ -37,7 +37,7 @@ void Send::on_sent() {
 }
 
 Outbound::Step Send::push_piece(Link& link) {
-  const size_t bytes = std::min(bytes_ - pushed_, piece_size(bytes_, link.channel().layout()));
+  const size_t bytes = std::min(bytes_ - pushed_, piece_size(bytes_, link));
   const auto send = [&](Tag tag, const auto& head) {
     return link.try_send(Label(Kind::lane, tag), head_bytes(head), bytes,
                          [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); });

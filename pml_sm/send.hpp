@@ -12,12 +12,18 @@ inline bool is_congested(const Link& link) {
   return link.mailbox().congested.load(std::memory_order_relaxed) != 0;
 }
 
-// The short path. False if the message has to wait or the receiver wants envelopes only.
+// False if the message has to wait its turn, or the receiver wants envelopes only.
+inline bool may_send_whole(const Peer& peer) { return peer.messages.empty() && !is_congested(*peer.link); }
+
+// The short path.
 [[gnu::always_inline]] inline bool try_send_whole(Peer& peer, const Envelope& envelope, const std::byte* data,
                                                   size_t bytes) {
-  return peer.messages.empty() && !is_congested(*peer.link) &&
-         peer.link->try_send(Label(Kind::lane, Tag::whole), head_bytes(envelope), bytes,
-                             [&](std::byte* to, Stores stores) __attribute__((always_inline)) { copy_bytes(to, data, bytes, stores); });
+  return may_send_whole(peer) &&
+         peer.link->try_send(
+             Label(Kind::lane, Tag::whole), head_bytes(envelope),
+             bytes, [&](std::byte * to, Stores stores) __attribute__((always_inline)) {
+               copy_bytes(to, data, bytes, stores);
+             });
 }
 
 // Any send. on_taken says that the buffer is free again and, if it is synchronous, that it was matched.

@@ -20,6 +20,26 @@ using Mode = mca_pml_base_send_mode_t;
   return true;
 }
 
+// A burst runs at one cache miss per message unless several messages' stores fit the processor's store
+// queue together. So the smallest get a path with no calls, and with them almost no stores to the stack.
+[[gnu::always_inline]] inline bool try_tiny_path(const Call& call, Mode mode) {
+  constexpr size_t kLargestTiny = 32;
+  const size_t bytes = call.buffer.bytes();
+  Peer* peer = call.context().peer(call.rank);
+  if (peer == nullptr || mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > kLargestTiny ||
+      !call.buffer.is_contiguous() || the_lane->node.lock().is_enabled() || !may_send_whole(*peer)) {
+    return false;
+  }
+  const Envelope envelope = call.envelope();
+  const std::byte* data = call.buffer.start();
+  const auto fill = [=](std::byte * to, Stores) __attribute__((always_inline)) {
+    copy_bytes(to, data, bytes);
+  };
+  if (!peer->link->try_send_boxed({Kind::lane, Tag::whole}, head_bytes(envelope), bytes, fill)) return false;
+  ++mca::counters.lane_messages;
+  return true;
+}
+
 void start_send(Send& send, const Call& call, Send::Manner manner) {
   Node& node = the_lane->node;
   const std::lock_guard guard(node.lock());
@@ -89,7 +109,7 @@ class SendRequest final : public Request, private Send {
 
  private:
   void on_taken() override {
-    cursor = {};
+    cursor.reset();
     finish();
   }
   void recycle() override { RequestPool<SendRequest>::give_back(*this); }
@@ -113,8 +133,8 @@ class SendRequest final : public Request, private Send {
   return OMPI_SUCCESS;
 }
 
-int send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, Mode mode,
-         ompi_communicator_t* communicator) {
+[[gnu::noinline]] int send_any(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                               Mode mode, ompi_communicator_t* communicator) {
   return mca::guarded([&] {
     const Call call{{buffer, count, type}, rank, tag, communicator};
     if (Peer* peer = call.context().peer(rank)) [[likely]] {
@@ -126,8 +146,8 @@ int send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int 
   });
 }
 
-int isend(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, Mode mode,
-          ompi_communicator_t* communicator, ompi_request_t** handle) {
+[[gnu::noinline]] int isend_any(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                                Mode mode, ompi_communicator_t* communicator, ompi_request_t** handle) {
   const Call call{{buffer, count, type}, rank, tag, communicator};
   Peer* peer = call.context().peer(rank);
   if (peer == nullptr)
@@ -140,6 +160,21 @@ int isend(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int
     *handle = &request;
     return request.start();
   });
+}
+
+[[gnu::flatten]] int send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                          Mode mode, ompi_communicator_t* communicator) {
+  if (try_tiny_path({{buffer, count, type}, rank, tag, communicator}, mode)) return OMPI_SUCCESS;
+  return send_any(buffer, count, type, rank, tag, mode, communicator);
+}
+
+[[gnu::flatten]] int isend(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                           Mode mode, ompi_communicator_t* communicator, ompi_request_t** handle) {
+  if (!try_tiny_path({{buffer, count, type}, rank, tag, communicator}, mode)) {
+    return isend_any(buffer, count, type, rank, tag, mode, communicator, handle);
+  }
+  *handle = &ompi_request_empty;
+  return OMPI_SUCCESS;
 }
 
 int isend_init(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, Mode mode,

@@ -19,8 +19,9 @@ struct alignas(kCacheLine) Notice {
   static constexpr size_t kDataBytes = 40;
   std::byte data[kDataBytes];  // First, so that it is aligned for any element type.
   uint32_t bytes;
-  uint32_t spill_offset;
-  uint64_t ticket;  // What a reader writes on its receipt. Rises with every notice of one writer.
+  uint16_t spill_line;
+  bool is_handed_back;  // By its only reader, who may then write to the data.
+  uint64_t ticket;      // What a reader writes on its receipt. Rises with every notice of one writer.
   typename Memory::template Atomic<uint64_t> step;
 
   // Release: the contents, and the tenant stored before them. Pairs with Tenancy::shows.

@@ -63,7 +63,6 @@ class BoxCursor {
  public:
   bool is_open() const { return box_.cells != nullptr; }
   uint32_t messages() const { return messages_; }
-  const void* cell_ahead(uint32_t cells) const { return &box_.cells[(messages_ + cells) & (box_.cell_count - 1)]; }
 
  protected:
   BoxCursor() = default;
@@ -127,7 +126,7 @@ class BoxWriter : public BoxCursor<Memory> {
   using BoxCursor<Memory>::place;
 
   // True if the reader has taken anything since the last call.
-  bool refresh_credit() {
+  [[gnu::always_inline]] bool refresh_credit() {
     // Acquire: the reader has finished with the space that we overwrite. Pairs with BoxReader::pop.
     const uint64_t credit = this->box_.credit->load(std::memory_order_acquire);
     spill_taken_ = static_cast<uint32_t>(credit >> 32);
@@ -165,7 +164,9 @@ class BoxReader : public BoxCursor<Memory> {
   // Whether what peek returned is the next message's.
   bool is_new(BoxStamp stamp) const { return stamp.lap() == this->lap_; }
 
-  [[gnu::always_inline]] BoxPlace front(BoxStamp stamp) const { return this->place(stamp.head_bytes(), stamp.body_bytes()); }
+  [[gnu::always_inline]] BoxPlace front(BoxStamp stamp) const {
+    return this->place(stamp.head_bytes(), stamp.body_bytes());
+  }
 
   [[gnu::always_inline]] void pop(BoxStamp stamp) {
     this->step(stamp.head_bytes(), stamp.body_bytes());

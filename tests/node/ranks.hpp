@@ -40,9 +40,10 @@ struct Rank final : Outside, Receiver {
   bool try_send(Peer& to, const Head& head, std::span<const std::byte> body = {}) {
     const std::lock_guard guard(node.lock());
     Link* link = node.clear_link(to);
-    return link != nullptr &&
-           link->try_send({Kind::btl, 0}, head_bytes(head), body.size(),
-                          [&](std::byte* place, Stores stores) { copy_bytes(place, body.data(), body.size(), stores); });
+    return link != nullptr && link->try_send({Kind::btl, 0}, head_bytes(head), body.size(),
+                                             [&](std::byte* place, Stores stores) {
+                                               copy_bytes(place, body.data(), body.size(), stores);
+                                             });
   }
 
   Peer& peer(size_t member) { return node.members()[member]; }
