@@ -68,7 +68,7 @@ int free_descriptor(Module* /*module*/, Descriptor* descriptor) {
 }
 
 bool is_contiguous(opal_convertor_t* convertor, size_t bytes) {
-  return bytes == 0 || opal_convertor_need_buffers(convertor) == 0;
+  return bytes == 0 || !mca::needs_packing(*convertor);
 }
 
 Bytes contiguous_data(opal_convertor_t* convertor, size_t bytes) {

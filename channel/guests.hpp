@@ -23,7 +23,6 @@ class Guests {
   ~Guests();
 
   Peer& peer(const Card& card);
-  bool empty() const { return peers_.empty(); }
 
   // Sets peer.link, unless it must be tried again later.
   void open_link(Peer& peer);

@@ -26,7 +26,7 @@ struct Mailbox {
   alignas(kLinePair) QueueEnds<> fragments;
   alignas(kLinePair) QueueEnds<> acks;
 
-  // The next five are hints or tickets that publish nothing, so all access is relaxed.
+  // These five are hints or tickets that publish nothing, so all access is relaxed.
   alignas(kLinePair) Doorbell<> bell;
   std::atomic<uint32_t> congested;  // The owner holds enough unexpected data: send it envelopes only.
   std::atomic<uint32_t> boxes_claimed;

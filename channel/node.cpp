@@ -108,9 +108,13 @@ void Node::open_home(std::span<const Card> members, uint32_t self) {
   }
 }
 
-Peer& Node::guest(const Card& card) {
+void Node::expect_guests() {
   has_guests_.store(true, std::memory_order_relaxed);
   schedule(*this);
+}
+
+Peer& Node::guest(const Card& card) {
+  expect_guests();
   return guests_->peer(card);
 }
 

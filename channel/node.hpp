@@ -80,6 +80,7 @@ class Node final : private Chore {
   Counters& counters() { return counters_; }
   bool has_guests() const { return has_guests_.load(std::memory_order_relaxed); }
 
+  void expect_guests();
   Peer& guest(const Card& card);
   void listen(Kind kind, Receiver& receiver) { receivers_[static_cast<size_t>(kind)] = &receiver; }
 

@@ -49,13 +49,12 @@ NodeSettings completed(NodeSettings settings, const Node& node) {
 }
 
 // Open MPI 5.0.7 calls add_procs for another job's rank only to send to it, but that rank may send first.
-// Any guest, ourselves too, makes the node listen for the rest.
 int listen_for_guests() {
   Node& node = Runtime::get()->node;
   if (!has_met_other_job() || node.has_guests()) return 0;
   guarded([&] {
     const std::lock_guard guard(node.lock());
-    node.guest(node.card());
+    node.expect_guests();
   });
   return 0;
 }

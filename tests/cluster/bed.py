@@ -121,7 +121,7 @@ def count_ranks(arguments: Sequence[str]) -> int:
 
 def with_our_components() -> list[str]:
     """Words to put before a command: none if an env.sh was sourced, else those that source the build's."""
-    if "sm_ll" in os.environ.get("OMPI_MCA_mca_base_component_path", ""):
+    if any(name.endswith("mca_base_component_path") and "sm_ll" in path for name, path in os.environ.items()):
         return []
     script = HERE.parent.parent / "build/share/sm_ll/env.sh"
     if not script.exists():

@@ -36,7 +36,7 @@ class SideChannel {
   int* words_ = nullptr;
 };
 
-constexpr int kLocalEagerLimit = 4 * kKiB - 56;
+constexpr int kLocalEagerLimit = 4 * kKiB - (OMPI_MAJOR_VERSION < 5 ? 56 : 80);
 constexpr int kSelfEagerLimit = kKiB - 56;
 
 TEST(Eager, SendBeforeReceive) {
