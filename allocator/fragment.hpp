@@ -11,7 +11,7 @@ struct alignas(kCacheLine) Fragment {
   static constexpr size_t kInlineBytes = 40;
 
   QueueLink<> next;
-  uint32_t boxed_before;  // How many messages of this pair had gone by its box, to keep their order.
+  uint32_t boxed_before;  // How far this pair's box had been written, to keep their order.
   uint16_t body_bytes;
   uint16_t source;
   uint16_t destination;

@@ -38,7 +38,7 @@ void Link::send_fragment(Fragment& fragment, Label label) {
   ++(is_self ? counters_->self_sends : counters_->list_sends);
   ++listed_out_;
   if (!has_tried_claim_ && !is_self) claim_box();
-  fragment.boxed_before = outgoing_.messages();
+  fragment.boxed_before = outgoing_.position();
   fragment.box = claimed_box_;
   fragment.source = static_cast<uint16_t>(channel_->self_);
   fragment.label = label.bits();

@@ -39,7 +39,7 @@ class alignas(kCacheLine) Link {
   template <class Fill>
   [[gnu::always_inline]] bool try_send_boxed(Label label, std::span<const std::byte> head, size_t body_bytes,
                                              Fill&& fill) {
-    if (!fits_box(body_bytes) || !outgoing_.reserve(head.size(), body_bytes)) [[unlikely]]
+    if (!fits_box(body_bytes) || !outgoing_.reserve(head.size(), body_bytes, listed_out_)) [[unlikely]]
       return false;
     distance.measure_now_and_then(body_bytes, [this] { return outgoing_.refresh_credit(); });
     const Stores stores = distance.stores_for(body_bytes);
@@ -48,7 +48,9 @@ class alignas(kCacheLine) Link {
     fill(place.body, stores);
     if (!head.empty()) std::memcpy(place.head, head.data(), head.size());
     outgoing_.publish(
-        {label.streamed_if(stores == Stores::streaming).bits(), head.size(), body_bytes, listed_out_});
+        {label.streamed_if(stores == Stores::streaming).bits(), head.size(), body_bytes, listed_out_},
+        is_in_burst_);
+    is_in_burst_ = true;
     ++counters_->box_sends;
     mailbox_->ring();
     return true;
@@ -62,9 +64,11 @@ class alignas(kCacheLine) Link {
     if (!incoming_.is_new(stamp) || stamp.listed_before() != listed_in_) return false;
     const BoxPlace place = incoming_.front(stamp);
     const Label label(stamp.label());
-    if (!take(Message{label, place.head, {place.body, stamp.body_bytes()}})) return false;
+    if (!stamp.is_filler() && !take(Message{label, place.head, {place.body, stamp.body_bytes()}}))
+      return false;
     if (!label.is_streamed()) hand_back(place.body, stamp.body_bytes());
     incoming_.pop(stamp);
+    is_in_burst_ = false;
     mailbox_->ring();
     return true;
   }
@@ -100,6 +104,7 @@ class alignas(kCacheLine) Link {
   uint16_t listed_in_ = 0;
   uint16_t member_ = 0;
   uint8_t claimed_box_ = 0;
+  bool is_in_burst_ = false;  // We have sent since we last received.
   bool has_tried_claim_ = false;
   Channel* channel_ = nullptr;
 };
@@ -128,7 +133,7 @@ class Channel {
     // Otherwise the box holds earlier messages of this pair, which the next calls deliver.
     Fragment& fragment = *next_listed_;
     Link& link = links_[fragment.source];
-    if (fragment.boxed_before == link.incoming_.messages()) {
+    if (fragment.boxed_before == link.incoming_.position()) {
       deliver(link, Message{Label(fragment.label), fragment.head, {fragment.body(), fragment.body_bytes}});
       acknowledge(link);
     }

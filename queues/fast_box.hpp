@@ -1,5 +1,6 @@
 // The fast box: a ring for one busy pair, with the flag and a small message in one cache line.
-// A body that does not fit its cell goes to a ring of bytes beside the cells.
+// A body that does not fit its cell goes to a ring of bytes beside the cells. A burst runs at one cache miss
+// per cell, so in a burst two small messages share one: the first says so, and clears the second's flag.
 //
 // | Field       | Writer | Reader                          | Line      |
 // |-------------|--------|---------------------------------|-----------|
@@ -26,21 +27,32 @@ class BoxStamp {
 
   // Differs from the previous lap's, so cells need no clearing.
   uint8_t lap() const { return static_cast<uint8_t>(bits_); }
-  size_t head_bytes() const { return static_cast<uint8_t>(bits_ >> 8); }
+  size_t head_bytes() const { return (bits_ >> 8) & 0x3f; }
+  bool shares_cell() const { return (bits_ & kSharesCell) != 0; }
+  // It fills the second half of a cell, since the next message needs a whole one.
+  bool is_filler() const { return (bits_ & kFiller) != 0; }
   uint16_t label() const { return static_cast<uint16_t>(bits_ >> 16); }
   size_t body_bytes() const { return static_cast<uint16_t>(bits_ >> 32); }
   uint16_t listed_before() const { return static_cast<uint16_t>(bits_ >> 48); }
-  uint64_t bits_in_lap(uint8_t lap) const { return bits_ | lap; }
+  uint64_t bits() const { return bits_; }
+
+  static constexpr uint64_t kSharesCell = 0x4000;
+  static constexpr uint64_t kFiller = 0x8000;
 
  private:
   uint64_t bits_;
 };
 
+// A message that needs the whole cell runs over the second half, its flag included.
 template <class Memory = NativeMemory>
 struct alignas(kCacheLine) BoxCell {
   static constexpr size_t kDataBytes = kCacheLine - sizeof(uint64_t);
-  typename Memory::template Atomic<uint64_t> stamp;
-  std::byte data[kDataBytes];
+  static constexpr size_t kHalfDataBytes = kCacheLine / 2 - sizeof(uint64_t);
+  struct Half {
+    typename Memory::template Atomic<uint64_t> stamp;
+    std::byte data[kHalfDataBytes];
+  };
+  Half halves[2];
 };
 
 template <class Memory = NativeMemory>
@@ -62,7 +74,7 @@ template <class Memory>
 class BoxCursor {
  public:
   bool is_open() const { return box_.cells != nullptr; }
-  uint32_t messages() const { return messages_; }
+  uint32_t position() const { return position_; }
 
  protected:
   BoxCursor() = default;
@@ -73,7 +85,8 @@ class BoxCursor {
   }
   static uint32_t padded(size_t bytes) { return static_cast<uint32_t>(round_up(bytes, kCacheLine)); }
 
-  BoxCell<Memory>& cell() const { return box_.cells[messages_ & (box_.cell_count - 1)]; }
+  auto& half() const { return box_.cells[(position_ / 2) & (box_.cell_count - 1)].halves[position_ % 2]; }
+  bool is_mid_cell() const { return position_ % 2 != 0; }
 
   // A body never wraps: it skips the end of the ring instead.
   uint32_t skip(size_t body_bytes) const {
@@ -91,20 +104,23 @@ class BoxCursor {
   }
 
   [[gnu::always_inline]] BoxPlace place(size_t head_bytes, size_t body_bytes) const {
-    std::byte* head = cell().data;
+    // Not through the array, whose bound the compiler would hold against a whole cell's data.
+    std::byte* head = reinterpret_cast<std::byte*>(&half()) + sizeof(half().stamp);
     return {head, spills(head_bytes, body_bytes) ? spill_place(body_bytes) : head + head_bytes};
   }
 
-  [[gnu::always_inline]] void step(size_t head_bytes, size_t body_bytes) {
-    if (spills(head_bytes, body_bytes)) {
+  [[gnu::always_inline]] void step(BoxStamp stamp) {
+    const size_t body_bytes = stamp.body_bytes();
+    if (spills(stamp.head_bytes(), body_bytes)) {
       spilled_ += skip(body_bytes) + padded(body_bytes);
       spill_at_ = spill_start(body_bytes) + padded(body_bytes);
     }
-    if ((++messages_ & (box_.cell_count - 1)) == 0) ++lap_;
+    position_ = stamp.shares_cell() ? position_ + 1 : (position_ | 1) + 1;
+    if ((position_ & (2 * box_.cell_count - 1)) == 0) ++lap_;
   }
 
   BoxView<Memory> box_;
-  uint32_t messages_ = 0;  // These two totals wrap; only their differences matter.
+  uint32_t position_ = 0;  // In halves of cells. These two totals wrap; only their differences matter.
   uint32_t spilled_ = 0;
   uint32_t spill_at_ = 0;
   uint8_t lap_ = 1;
@@ -119,7 +135,10 @@ class BoxWriter : public BoxCursor<Memory> {
   size_t largest_body() const { return std::min<size_t>(this->box_.spill_bytes / 2, UINT16_MAX); }
 
   // Whether the next message fits now, at place(). The head must fit a cell.
-  [[gnu::always_inline]] bool reserve(size_t head_bytes, size_t body_bytes) {
+  [[gnu::always_inline]] bool reserve(size_t head_bytes, size_t body_bytes, uint16_t listed_before) {
+    if (this->is_mid_cell() && !fits_half(head_bytes, body_bytes)) [[unlikely]] {
+      store(BoxStamp(BoxStamp(0, 0, 0, listed_before).bits() | BoxStamp::kFiller));
+    }
     return has_room(head_bytes, body_bytes) || (refresh_credit() && has_room(head_bytes, body_bytes));
   }
 
@@ -130,24 +149,37 @@ class BoxWriter : public BoxCursor<Memory> {
     // Acquire: the reader has finished with the space that we overwrite. Pairs with BoxReader::pop.
     const uint64_t credit = this->box_.credit->load(std::memory_order_acquire);
     spill_taken_ = static_cast<uint32_t>(credit >> 32);
-    return std::exchange(messages_taken_, static_cast<uint32_t>(credit)) != static_cast<uint32_t>(credit);
+    return std::exchange(position_taken_, static_cast<uint32_t>(credit)) != static_cast<uint32_t>(credit);
   }
 
-  [[gnu::always_inline]] void publish(BoxStamp stamp) {
-    // Release: the message. Pairs with BoxReader::peek.
-    this->cell().stamp.store(stamp.bits_in_lap(this->lap_), std::memory_order_release);
-    this->step(stamp.head_bytes(), stamp.body_bytes());
+  [[gnu::always_inline]] void publish(BoxStamp stamp, bool is_in_burst) {
+    if (!is_in_burst || this->is_mid_cell() || !fits_half(stamp.head_bytes(), stamp.body_bytes()))
+      return store(stamp);
+    (&this->half())[1].stamp.store(static_cast<uint8_t>(this->lap_ - 1), std::memory_order_relaxed);
+    store(BoxStamp(stamp.bits() | BoxStamp::kSharesCell));
   }
 
  private:
+  static bool fits_half(size_t head_bytes, size_t body_bytes) {
+    return head_bytes + (BoxCursor<Memory>::spills(head_bytes, body_bytes) ? 0 : body_bytes) <=
+           BoxCell<Memory>::kHalfDataBytes;
+  }
+
+  [[gnu::always_inline]] void store(BoxStamp stamp) {
+    // Release: the message, and the cleared flag beside it. Pairs with BoxReader::peek.
+    this->half().stamp.store(stamp.bits() | this->lap_, std::memory_order_release);
+    this->step(stamp);
+  }
+
   [[gnu::always_inline]] bool has_room(size_t head_bytes, size_t body_bytes) const {
-    if (this->messages_ - messages_taken_ >= this->box_.cell_count) return false;
+    // A cell is free only once both halves are.
+    if (this->position_ - (position_taken_ & ~1U) >= 2 * this->box_.cell_count) return false;
     return !this->spills(head_bytes, body_bytes) ||
            this->spilled_ - spill_taken_ + this->skip(body_bytes) + this->padded(body_bytes) <=
                this->box_.spill_bytes;
   }
 
-  uint32_t messages_taken_ = 0;
+  uint32_t position_taken_ = 0;
   uint32_t spill_taken_ = 0;
 };
 
@@ -158,8 +190,8 @@ class BoxReader : public BoxCursor<Memory> {
   explicit BoxReader(const BoxView<Memory>& box) : BoxCursor<Memory>(box) {}
 
   BoxStamp peek() const {
-    // Acquire: the message. Pairs with BoxWriter::publish.
-    return BoxStamp(this->cell().stamp.load(std::memory_order_acquire));
+    // Acquire: the message. Pairs with BoxWriter::store.
+    return BoxStamp(this->half().stamp.load(std::memory_order_acquire));
   }
   // Whether what peek returned is the next message's.
   bool is_new(BoxStamp stamp) const { return stamp.lap() == this->lap_; }
@@ -169,9 +201,9 @@ class BoxReader : public BoxCursor<Memory> {
   }
 
   [[gnu::always_inline]] void pop(BoxStamp stamp) {
-    this->step(stamp.head_bytes(), stamp.body_bytes());
+    this->step(stamp);
     // Release: our reads of the message. Pairs with BoxWriter::refresh_credit.
-    this->box_.credit->store(uint64_t{this->spilled_} << 32 | this->messages_, std::memory_order_release);
+    this->box_.credit->store(uint64_t{this->spilled_} << 32 | this->position_, std::memory_order_release);
   }
 };
 

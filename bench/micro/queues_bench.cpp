@@ -42,7 +42,7 @@ class FifoPerPeer {
     }
   }
   void push(size_t sender) {
-    if (fifos_[sender].writer.reserve(0, 0)) fifos_[sender].writer.publish({0, 0, 0, 0});
+    if (fifos_[sender].writer.reserve(0, 0, 0)) fifos_[sender].writer.publish({0, 0, 0, 0}, false);
   }
   bool pop() {
     for (Fifo& fifo : fifos_) {

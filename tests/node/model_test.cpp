@@ -61,19 +61,22 @@ struct FragmentsAndAcks : rl::test_suite<FragmentsAndAcks, 3> {
   }
 };
 
-// Small and spilled messages, for more than two laps of both rings.
+// Messages that take half a cell, a whole one and the spill, for more than two laps of both rings.
 struct Box : rl::test_suite<Box, 2> {
-  static constexpr std::array<uint16_t, 6> kSizes{8, 64, 128, 0, 100, 128};
+  static constexpr std::array<uint16_t, 9> kSizes{8, 64, 128, 40, 0, 100, 128, 8, 40};
   Memory::Atomic<uint64_t> credit;
   std::array<BoxCell<Memory>, 2> cells;
   std::array<std::byte, 256> spill{};
-  std::array<rl::var<size_t>, 6> lines;  // What the cells and the lines of the spill hold.
+  std::array<rl::var<size_t>, 8> parts;  // What the halves of the cells and the lines of the spill hold.
 
   template <class Visit>
-  void each_line(BoxPlace place, size_t bytes, Visit&& visit) {
-    visit(lines.at(place.head == cells[0].data ? 0 : 1));
+  void each_part(BoxPlace place, size_t bytes, Visit&& visit) {
+    size_t half = 0;
+    while (place.head != cells.at(half / 2).halves[half % 2].data) ++half;
+    visit(parts.at(half));
+    if (place.body == place.head && bytes > BoxCell<Memory>::kHalfDataBytes) visit(parts.at(half + 1));
     for (size_t at = 0; place.body != place.head && at < bytes; at += kCacheLine) {
-      visit(lines.at(2 + (static_cast<size_t>(place.body - spill.data()) + at) / kCacheLine));
+      visit(parts.at(4 + (static_cast<size_t>(place.body - spill.data()) + at) / kCacheLine));
     }
   }
 
@@ -84,16 +87,20 @@ struct Box : rl::test_suite<Box, 2> {
     for (size_t message = 0; message < kSizes.size(); ++message) {
       const uint16_t bytes = kSizes.at(message);
       if (index == 0) {
-        await([&] { return writer.reserve(0, bytes); });
-        each_line(writer.place(0, bytes), bytes, [&](auto& line) { line(RL_INFO) = message; });
-        writer.publish({0, 0, bytes, 0});
-      } else {
-        BoxStamp stamp(0);
-        await([&] { return reader.is_new(stamp = reader.peek()); });
-        RL_ASSERT(stamp.body_bytes() == bytes);
-        each_line(reader.front(stamp), bytes, [&](auto& line) { RL_ASSERT(line(RL_INFO) == message); });
-        reader.pop(stamp);
+        await([&] { return writer.reserve(0, bytes, 0); });
+        each_part(writer.place(0, bytes), bytes, [&](auto& part) { part(RL_INFO) = message; });
+        writer.publish({0, 0, bytes, 0}, true);
+        continue;
       }
+      BoxStamp stamp(0);
+      await([&] {
+        if (!reader.is_new(stamp = reader.peek())) return false;
+        if (stamp.is_filler()) reader.pop(stamp);
+        return !stamp.is_filler();
+      });
+      RL_ASSERT(stamp.body_bytes() == bytes);
+      each_part(reader.front(stamp), bytes, [&](auto& part) { RL_ASSERT(part(RL_INFO) == message); });
+      reader.pop(stamp);
     }
   }
 };
