@@ -3,7 +3,7 @@
 namespace sm_ll::btl {
 namespace {
 
-enum class Tag : uint8_t { put_body, put_by_pull, atomic, done };
+enum class Tag : uint8_t { put_body, put_by_pull, atomic, done, quick_copy, quick_answer };
 
 struct PutRequest {
   uint64_t operation;
@@ -22,7 +22,23 @@ struct Done {
   uint64_t result;
 };
 
+// A put carries its data, and so does the answer to a get.
+struct QuickCopy {
+  uint64_t waiter;
+  uint64_t offer;
+  uint64_t address;
+  uint64_t bytes_wanted;
+};
+
+struct QuickWaiter {
+  std::byte* target;
+  std::atomic<bool> is_answered = false;
+};
+
 constexpr size_t kLargestPutInMessage = 4096;
+// About twice what the system call costs that asking would save.
+constexpr auto kPatience = 3us;
+constexpr uint64_t kFewestAccessesSkipped = 8;
 
 template <class Word>
 Word new_value(const AtomicCall& call, Word old) {
@@ -118,15 +134,57 @@ RemoteAccess::RemoteAccess(Node& node, Bulk& bulk) : node_(node), bulk_(bulk) {
   node.listen(Kind::remote_access, *this);
 }
 
-// A window's target need not be in MPI, so the kernel's copy comes first.
-bool RemoteAccess::try_without_peer(Peer& peer, Direction direction, CopyRange range) {
+// A window's target need not be in MPI, so this never depends on it.
+bool RemoteAccess::try_at_once(Peer& peer, Direction direction, CopyRange range) {
+  if (range.bytes <= kLargestPutInMessage && try_asking(peer, direction, range)) return true;
   const std::lock_guard guard(node_.lock());
   return bulk_.copy_now(peer, direction, range);
 }
 
+// A target that is in MPI copies a few bytes sooner than the kernel would. If it is not, we take back the
+// offer.
+bool RemoteAccess::try_asking(Peer& peer, Direction direction, CopyRange range) {
+  std::unique_lock guard(node_.lock());
+  if (!peer.member || &peer == &node_.self() || node_.is_crowded() || node_.is_polling()) return false;
+  Endpoint& endpoint = endpoint_of(handle_of(peer));
+  if (endpoint.accesses_before_asking > 0) {
+    --endpoint.accesses_before_asking;
+    return false;
+  }
+  const uint64_t serial = node_.open_offer();
+  if (serial == 0) return false;
+
+  const size_t bytes_sent = direction == Direction::to_peer ? range.bytes : 0;
+  QuickWaiter waiter{range.local};
+  const QuickCopy request{to_id(&waiter), serial, range.remote, range.bytes - bytes_sent};
+  // If there is no room, the offer simply runs out.
+  peer.link->try_send({Kind::remote_access, Tag::quick_copy}, head_bytes(request), bytes_sent,
+                      [&](std::byte* to, Stores stores) { copy_bytes(to, range.local, bytes_sent, stores); });
+  guard.unlock();
+  const Clock::time_point deadline = Clock::now() + kPatience;
+  bool is_answered = false;
+  spin_until([&] {
+    node_.poll();                                                      // The target may be asking us.
+    is_answered = waiter.is_answered.load(std::memory_order_acquire);  // Pairs with the answer's store.
+    return is_answered || (Clock::now() > deadline && offer_in(node_.own_mailbox(), serial).withdraw(serial));
+  });
+  guard.lock();
+  node_.close_offer(serial);
+  endpoint.accesses_before_asking = endpoint.accesses_last_skipped =
+      is_answered ? 0 : std::max(2 * endpoint.accesses_last_skipped, kFewestAccessesSkipped);
+  return is_answered;
+}
+
+void RemoteAccess::on_quick_copy(Peer& from, const Message& message) {
+  const auto request = message.head_as<QuickCopy>();
+  if (!offer_in(from.link->mailbox(), request.offer).accept(request.offer)) return;
+  auto* memory = from_id<std::byte>(request.address);
+  copy_bytes(memory, message.body.data(), message.body.size());
+  node_.post(from, {Kind::remote_access, Tag::quick_answer}, request.waiter, {memory, request.bytes_wanted});
+}
+
 void RemoteAccess::get(Peer& peer, CopyRange range, Owner owner, const Completion& completion) {
-  if (owner == Owner::passive && try_without_peer(peer, Direction::from_peer, range))
-    return completion.signal();
+  if (owner == Owner::passive && try_at_once(peer, Direction::from_peer, range)) return completion.signal();
   const std::lock_guard guard(node_.lock());
   auto* operation = new Operation(node_, completion);
   operation->cursor = Cursor(range.local);
@@ -134,7 +192,7 @@ void RemoteAccess::get(Peer& peer, CopyRange range, Owner owner, const Completio
 }
 
 void RemoteAccess::put(Peer& peer, CopyRange range, const Completion& completion) {
-  if (try_without_peer(peer, Direction::to_peer, range)) return completion.signal();
+  if (try_at_once(peer, Direction::to_peer, range)) return completion.signal();
   const std::lock_guard guard(node_.lock());
   const PutRequest request{to_id(new Operation(node_, completion)), range.remote, to_id(range.local),
                            range.bytes};
@@ -168,6 +226,13 @@ void RemoteAccess::receive(Peer& from, const Message& message) {
     case Tag::atomic: {
       const auto request = message.head_as<AtomicRequest>();
       return post_done(node_, from, request.operation, apply(request.call));
+    }
+    case Tag::quick_copy:
+      return on_quick_copy(from, message);
+    case Tag::quick_answer: {
+      QuickWaiter& waiter = *from_id<QuickWaiter>(message.head_as<uint64_t>());
+      copy_bytes(waiter.target, message.body.data(), message.body.size());
+      return waiter.is_answered.store(true, std::memory_order_release);  // Pairs with try_asking.
     }
     case Tag::done: {
       const auto done = message.head_as<Done>();

@@ -42,7 +42,9 @@ class RemoteAccess final : private Receiver {
   class Operation;
   class IncomingPut;
 
-  bool try_without_peer(Peer& peer, Direction direction, CopyRange range);
+  bool try_at_once(Peer& peer, Direction direction, CopyRange range);
+  bool try_asking(Peer& peer, Direction direction, CopyRange range);
+  void on_quick_copy(Peer& from, const Message& message);
   void receive(Peer& from, const Message& message) override;
 
   Node& node_;

@@ -38,8 +38,6 @@ class AddressExport final : public Export {
   void on_taken() override { delete this; }
 };
 
-Offer<>& offer_in(Mailbox& mailbox, uint64_t serial) { return mailbox.offers[serial % Mailbox::kOffers]; }
-
 }  // namespace
 
 size_t piece_size(size_t bytes, const Link& link) {
@@ -116,7 +114,7 @@ bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
     if (copied) node_.counters().single_copy_bytes += part.bytes;
     return copied;
   };
-  const uint64_t serial = range.bytes >= kLeastForSingleCopy && !node_.is_crowded() ? open_offer() : 0;
+  const uint64_t serial = range.bytes >= kLeastForSingleCopy && !node_.is_crowded() ? node_.open_offer() : 0;
   if (serial == 0) return copy(range);
 
   // The lower member always takes the first half, so that data sent back and forth stays in one cache.
@@ -133,12 +131,12 @@ bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
   // A helper that has accepted is in the system call and waits for nothing.
   if (!offer.withdraw(serial)) spin_until([&] { return offer.state() != OfferState::accepted; });
   const bool was_helped = offer.state() == OfferState::done;
-  close_offer(serial);
+  node_.close_offer(serial);
   return ours_copied && (was_helped || copy(theirs));
 }
 
 void Bulk::ask_for_pipeline(Pull& pull, bool is_revocable) {
-  pull.offer_ = is_revocable ? open_offer() : 0;
+  pull.offer_ = is_revocable ? node_.open_offer() : 0;
   if (pull.offer_ != 0) {
     revocable_.push_back(&pull);
     node_.schedule(*this);
@@ -220,18 +218,8 @@ void Bulk::on_help(Peer& from, const Message& message) {
   offer.finish(help.offer, copied);
 }
 
-// Returns 0 if all are in use.
-uint64_t Bulk::open_offer() {
-  if (busy_offers_.all()) return 0;
-  while (busy_offers_.test(++last_offer_ % Mailbox::kOffers)) {
-  }
-  busy_offers_.set(last_offer_ % Mailbox::kOffers);
-  offer_in(node_.own_mailbox(), last_offer_).open(last_offer_);
-  return last_offer_;
-}
-
 void Bulk::close_offer(Pull& pull) {
-  close_offer(std::exchange(pull.offer_, 0));
+  node_.close_offer(std::exchange(pull.offer_, 0));
   std::erase(revocable_, &pull);
 }
 

@@ -4,7 +4,6 @@
 // The caller holds the node's lock.
 #pragma once
 
-#include <bitset>
 #include <vector>
 
 #include "channel/cursor.hpp"
@@ -95,13 +94,9 @@ class Bulk final : private Receiver, private Chore {
   void on_data(const Message& message);
   void on_help(Peer& from, const Message& message);
 
-  uint64_t open_offer();
-  void close_offer(uint64_t serial) { busy_offers_.reset(serial % Mailbox::kOffers); }
   void close_offer(Pull& pull);
 
   Node& node_;
-  uint64_t last_offer_ = 0;
-  std::bitset<Mailbox::kOffers> busy_offers_;
   std::vector<Pull*> revocable_;
 };
 

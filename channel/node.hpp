@@ -8,6 +8,7 @@
 #include "channel/copy.hpp"
 #include "channel/guests.hpp"
 #include "channel/lock.hpp"
+#include "channel/offers.hpp"
 
 namespace sm_ll {
 
@@ -100,6 +101,12 @@ class Node final : private Chore {
     }
   }
 
+  uint64_t open_offer() { return offers_.open(own_mailbox()); }
+  void close_offer(uint64_t serial) { offers_.close(serial); }
+
+  // Whether a message is being delivered, so that polls do nothing for now.
+  bool is_polling() const { return is_polling_; }
+
   void schedule(Chore& chore) {
     if (!std::exchange(chore.is_scheduled_, true)) chores_.push(chore);
   }
@@ -161,6 +168,7 @@ class Node final : private Chore {
   std::optional<Channel> home_;
   std::vector<Peer> members_;
   std::vector<Peer*> backlogged_;
+  Offers offers_;
   Counters& counters_;
   NodeSettings settings_;
   Card card_;

@@ -58,6 +58,13 @@ add_job(one_rank ${launch} -n 1 ${on_one_rank} --scale=0.25 ${by_lane})
 add_job(one_rank.lane_off ${launch} ${lane_off} -n 1 ${on_one_rank} --scale=0.25 --nonzero=self_sends)
 add_job(two_ranks ${launch} -n 2 ${on_two_hosts} --scale=0.25 ${by_all})
 
+# With a core each, ranks wait and copy differently than on a crowded node.
+choose(tests Threads Modes Windows PassiveTarget)
+add_job(two_ranks.threads ${launch} -n 2 ${tests} --scale=0.25 --thread-multiple ${by_all})
+add_job(two_ranks.lane_off ${launch} ${lane_off} -n 2 ${on_two_hosts} --scale=0.25 ${by_btl})
+choose(tests PassiveTarget Truncation)
+add_job(two_ranks.single_copy ${launch} -n 2 ${tests} --nonzero=single_copy_bytes)
+
 choose(tests Huge)
 add_job(huge ${launch} -n 2 ${tests} ${by_lane})
 choose(tests Lane Sleep RunAhead ManyCommunicators)

@@ -156,6 +156,33 @@ TEST(Away, PeerOutsideMpiDoesNotStallOtherPairs) {
   backlog.finish();
 }
 
+TEST(PassiveTarget, PutsAndGetsNeedNoHelpFromTheirTarget) {
+  const Communicator node = Communicator::node();
+  SM_LL_NEEDS(size_of(node) >= 2, "2 ranks on a node");
+  constexpr int kBytes = 100'000;
+  Payload memory = Payload::blank(kBytes);
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create(memory.data(), kBytes, 1, MPI_INFO_NULL, node, &window);
+  SideChannel side(node);
+  if (rank_in(node) == 1) side.stay_outside_until_woken();
+  for (int round = 0; rank_in(node) == 0 && round < 100; ++round) {
+    for (const int size : {8, 4096, kBytes}) {
+      Payload sent = Payload::filled(size, key_of(round, size));
+      Payload fetched = Payload::blank(size);
+      MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
+      MPI_Put(sent.data(), size, MPI_BYTE, 1, 0, size, MPI_BYTE, window);
+      MPI_Win_flush(1, window);
+      MPI_Get(fetched.data(), size, MPI_BYTE, 1, 0, size, MPI_BYTE, window);
+      MPI_Win_unlock(1, window);
+      fetched.require_holds(key_of(round, size));
+    }
+  }
+  if (rank_in(node) == 0) side.wake(1);
+  MPI_Win_free(&window);
+  // The target has now seen the requests that were taken back, and must have ignored them.
+  if (rank_in(node) == 1) memory.require_holds(key_of(99, kBytes));
+}
+
 TEST(LaneAway, ManyPeersOutsideMpiDoNotStallAnother) {
   const Communicator node = Communicator::node();
   SM_LL_NEEDS(size_of(node) >= 7, "7 ranks on a node");
