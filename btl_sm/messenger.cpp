@@ -40,7 +40,9 @@ mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint3
     fragment = link->take_fragment({}, bytes);
     return fragment != nullptr;
   };
-  if (may_refuse && !gate_.admit(to.gate, reserve)) {
+  if (!may_refuse) {
+    reserve();
+  } else if (!gate_.admit(to.gate, reserve)) {
     has_refused_.store(true, std::memory_order_relaxed);
     return nullptr;
   }
@@ -87,16 +89,24 @@ bool Messenger::send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const s
 
 void Messenger::send(mca_btl_base_descriptor_t& base, mca_btl_base_tag_t tag) {
   auto& descriptor = static_cast<Descriptor&>(base);
-  const size_t bytes = descriptor.segment.seg_len;
+  Peer& peer = *descriptor.peer;
   const std::lock_guard guard(node_.lock());
-  if (Fragment* fragment = std::exchange(descriptor.fragment, nullptr)) {
-    fragment->shrink_body(bytes);
-    descriptor.peer->link->send_fragment(*fragment, {Kind::btl, tag});
-  } else {
-    node_.post(*descriptor.peer, {Kind::btl, tag}, NoHead{}, {descriptor.buffer.data(), bytes});
-  }
   ++node_.counters().btl_messages;
-  node_.defer(descriptor);
+  if (Fragment* fragment = std::exchange(descriptor.fragment, nullptr)) {
+    fragment->shrink_body(descriptor.segment.seg_len);
+    peer.link->send_fragment(*fragment, {Kind::btl, tag});
+    return descriptor.on_sent();
+  }
+  descriptor.tag = tag;
+  node_.enqueue(peer, peer.messages, descriptor);
+  if (!peer.messages.empty()) ++node_.counters().deferred_controls;
+}
+
+Outbound::Step Messenger::Descriptor::send_next(Link& link) {
+  const auto fill = [this](std::byte* to, Stores stores) {
+    copy_bytes(to, buffer.data(), segment.seg_len, stores);
+  };
+  return link.try_send({Kind::btl, tag}, {}, segment.seg_len, fill) ? Step::sent_all : Step::no_room;
 }
 
 void Messenger::Descriptor::call() {
@@ -109,6 +119,7 @@ void Messenger::release(mca_btl_base_descriptor_t& base) {
   auto& descriptor = static_cast<Descriptor&>(base);
   const std::lock_guard guard(node_.lock());
   if (descriptor.fragment != nullptr) descriptor.peer->link->drop_fragment(*descriptor.fragment);
+  if (descriptor.buffer.size() > kLargestPrivateMessage) descriptor.buffer = std::vector<std::byte>();
   spare_.push_back(&descriptor);
 }
 

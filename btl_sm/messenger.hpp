@@ -21,7 +21,7 @@ class Messenger final : private Receiver {
   bool send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
                 opal_convertor_t* convertor, size_t payload_bytes, bool may_refuse);
 
-  // Never fails. A later poll makes the descriptor's callback: made here, it would start ob1's next
+  // Never fails. Once it is on its way, a later poll makes its callback: made here, it would start ob1's next
   // pending send, and that one's the next, on an ever deeper stack.
   void send(mca_btl_base_descriptor_t& descriptor, mca_btl_base_tag_t tag);
   void release(mca_btl_base_descriptor_t& descriptor);
@@ -29,13 +29,16 @@ class Messenger final : private Receiver {
   void next_round();
 
  private:
-  // The data lies in a fragment if it is large and will be sent once; else in private memory.
-  struct Descriptor final : mca_btl_base_descriptor_t, Upcall {
+  // The data lies in a fragment if it is large, will be sent once and there is room; else in private memory.
+  struct Descriptor final : mca_btl_base_descriptor_t, Outbound, Upcall {
+    Step send_next(Link& link) override;
+    void on_sent() override { messenger->node_.defer(*this); }
     void call() override;
 
     Messenger* messenger = nullptr;
     Peer* peer = nullptr;
     Fragment* fragment = nullptr;
+    mca_btl_base_tag_t tag = 0;
     mca_btl_base_segment_t segment{};
     std::vector<std::byte> buffer;
   };

@@ -81,8 +81,10 @@ int release(Module*, mca_btl_base_descriptor_t* descriptor) {
 mca_btl_base_descriptor_t* prepare_src(Module*, Handle* to, opal_convertor_t* convertor, uint8_t,
                                        size_t reserve, size_t* bytes, uint32_t flags) {
   const size_t wanted = std::min(*bytes, module.btl_max_send_size - reserve);
-  mca_btl_base_descriptor_t* descriptor =
-      mca::guarded([&] { return state->messenger.allocate(endpoint_of(to), reserve + wanted, flags, true); });
+  mca_btl_base_descriptor_t* descriptor = mca::guarded([&] {
+    return state->messenger.allocate(endpoint_of(to), reserve + wanted, flags,
+                                     !mca::must_not_refuse(reserve, flags));
+  });
   if (descriptor == nullptr) return nullptr;
   mca_btl_base_segment_t& segment = *descriptor->des_segments;
   *bytes = wanted == 0

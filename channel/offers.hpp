@@ -7,7 +7,9 @@
 
 namespace sm_ll {
 
-inline Offer<>& offer_in(Mailbox& mailbox, uint64_t serial) { return mailbox.offers[serial % Mailbox::kOffers]; }
+inline Offer<>& offer_in(Mailbox& mailbox, uint64_t serial) {
+  return mailbox.offers[serial % Mailbox::kOffers];
+}
 
 class Offers {
  public:

@@ -13,6 +13,9 @@ namespace sm_ll::mca {
 // True for an alloc (or, in Open MPI 5, a sendi) that must succeed: hold the message in private memory if
 // need be, and send it from progress. ACK and PUT ask for a callback; FIN is shorter than any header that
 // opens a message. The first fragments of large messages also carry SIGNAL, but ob1 does retry those.
+// The later fragments of a large message ask for a callback too. Refusing one would end ob1's round of
+// retries early, and so move a refused send behind all later ones; ob1 has at most three per message under
+// way.
 inline bool must_not_refuse(size_t size, uint32_t flags) {
   constexpr size_t kShortestRendezvousHeader = 32;
   return (flags & MCA_BTL_DES_FLAGS_SIGNAL) != 0 &&
