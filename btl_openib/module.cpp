@@ -5,6 +5,7 @@
 #include "mca/job.hpp"
 #include "mca/messages.hpp"
 #include "mca/modex.hpp"
+#include "mca/window_map.hpp"
 
 namespace sm_ll::openib {
 namespace {
@@ -25,6 +26,7 @@ int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoin
   return mca::guarded([&] {
     if (reachable != nullptr) {  // as in MPI_Init, and not when a single peer is looked up
       mca::choose_window_btl_by_reach("openib");
+      mca::mend_window_maps();
     }
     for (size_t index = 0; index < count; ++index) {
       opal_proc_t& process = *processes[index];
@@ -130,6 +132,7 @@ Handle* register_memory(Module* /*module*/, Endpoint* /*peer*/, void* start, siz
     constexpr uint32_t kTargetOfGet = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
     const uint32_t access = flags & MCA_BTL_REG_FLAG_ACCESS_ANY;
     if (access == 0 || access == MCA_BTL_REG_FLAG_LOCAL_WRITE || access == kTargetOfGet) return &deferred;
+    if (access == MCA_BTL_REG_FLAG_ACCESS_ANY) mca::note_window_memory(start);
     Handle* handle = transport->pin(start, size, access);
     // Without a handle ob1 sends the message in pieces, but osc/rdma may try again for ever.
     if (handle == nullptr && access == MCA_BTL_REG_FLAG_ACCESS_ANY) transport->fail_to_pin(size, errno);

@@ -18,7 +18,7 @@ mkdir /run/tmp
 mount -t 9p -o ro,trans=virtio,msize=512000,cache=loose usr /usr
 mount -t 9p -o trans=virtio,msize=512000,cache=mmap bed "$bed"
 
-printf '127.0.0.1 localhost\n10.0.0.1 guest1\n10.0.0.2 guest2\n' >/run/hosts
+printf '127.0.0.1 localhost\n10.0.0.1 guest1\n10.0.0.2 guest2 guest3\n' >/run/hosts
 mount --bind /run/hosts /etc/hosts
 echo "guest$number" >/proc/sys/kernel/hostname
 

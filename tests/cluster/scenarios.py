@@ -96,6 +96,10 @@ class Scenarios(unittest.TestCase):
                                btl_openib_receive_queues="S,65536,256", btl_openib_eager_limit="32768",
                                btl_openib_cpc_include="rdmacm", btl_openib_ib_timeout="20"))
 
+    def test_windows_on_three_uneven_nodes(self) -> None:
+        self.passes(self.start("-np", "4", "--host", "guest1:2,guest2,guest3",
+                               *tests("Windows.Fence", "btl_openib_atomics"), orte_default_hostfile="none"))
+
     def test_site_check(self) -> None:
         job = self.start("-np", "2", "sm_ll-check")
         self.assertEqual(job.wait(SECONDS), 0, job.output())
