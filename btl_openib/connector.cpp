@@ -193,6 +193,7 @@ void Connector::serve_device_events() {
 void Connector::review_waiting() {
   paths_.progress();
   for (Connection* connection : std::vector(waiting_.begin(), waiting_.end())) {
+    if (!waiting_.contains(connection)) continue;  // It has fallen back along with an earlier one.
     attempt(*connection, [&] {
       if (connection->stage == Stage::awaiting_path) return find_route(*connection);
       if (Clock::now() < connection->deadline) return;
@@ -254,18 +255,29 @@ paths::PathKey Connector::path_key(const Connection& connection) const {
 }
 
 void Connector::find_route(Connection& connection) {
+  const paths::PathKey key = path_key(connection);
   // Where LMC gives two ports several paths, the pairs of ranks spread over them.
-  const paths::Lookup found =
-      paths_.lookup(path_key(connection), settings_.self.rank + connection.link->peer.name.rank);
+  const paths::Lookup found = paths_.lookup(key, settings_.self.rank + connection.link->peer.name.rank);
   if (found.outcome == paths::Outcome::kPending) return enter(connection, Stage::awaiting_path);
-  connection.cached_route = found.outcome == paths::Outcome::kHit;
-  if (connection.cached_route) {
+  if (found.outcome == paths::Outcome::kHit) {
     constexpr uint32_t kUse = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
+    connection.cached_route = true;
     set_option(connection.id.get(), RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
                ibv_path_data{kUse, 0, found.record.as<ibv_path_record>()});
-  } else {
-    check(rdma_resolve_route(connection.id.get(), kResolveMilliseconds), "rdma_resolve_route");
+    return enter(connection, Stage::routing);
   }
+  route_without_cache(connection);
+  // The cache tells of a miss only once. Each of the others would ask, and wait, anew.
+  for (Connection* other : std::vector(waiting_.begin(), waiting_.end())) {
+    if (other->stage == Stage::awaiting_path && path_key(*other) == key) {
+      attempt(*other, [&] { route_without_cache(*other); });
+    }
+  }
+}
+
+void Connector::route_without_cache(Connection& connection) {
+  connection.cached_route = false;
+  check(rdma_resolve_route(connection.id.get(), kResolveMilliseconds), "rdma_resolve_route");
   enter(connection, Stage::routing);
 }
 

@@ -94,6 +94,7 @@ class Connector {
   void resolve(Connection& connection);
   paths::PathKey path_key(const Connection& connection) const;
   void find_route(Connection& connection);
+  void route_without_cache(Connection& connection);
   void call(Connection& connection);
   void on_request(ConnectionId id, const rdma_conn_param& offer, const Hello& hello);
   void on_event(Connection& connection, rdma_cm_event_type type, int status, const Reply& reply);
