@@ -51,6 +51,20 @@ void Registrar::release(const Handle& handle) {
   cache_->rcache_deregister(cache_.get(), handle.entry);
 }
 
+// Not by rcache_evict: it would free an entry twice if another thread unmapped those pages meanwhile.
+bool Registrar::evict_idle() {
+  const std::scoped_lock lock(mutex_);
+  const size_t before = counters.registered_bytes;
+  cache_->rcache_invalidate_range(cache_.get(), nullptr, SIZE_MAX);
+  // The cache unpins what is invalid at the start of any registration.
+  mca_rcache_base_registration_t* any = nullptr;
+  if (cache_->rcache_register(cache_.get(), this, 1, MCA_RCACHE_FLAGS_CACHE_BYPASS, 0, &any) ==
+      OPAL_SUCCESS) {
+    cache_->rcache_deregister(cache_.get(), any);
+  }
+  return counters.registered_bytes < before;
+}
+
 int Registrar::pin(void* self, void* start, size_t bytes, mca_rcache_base_registration_t* entry) {
   auto& registrar = *static_cast<Registrar*>(self);
   ibv_mr* region = ibv_reg_mr(registrar.domain_, start, bytes, verbs_access(entry->access_flags));

@@ -29,6 +29,9 @@ class Registrar {
   Handle* acquire(void* start, size_t bytes, uint32_t access);
   void release(const Handle& handle);
 
+  // Unpins all idle registrations. False if there were none.
+  bool evict_idle();
+
  private:
   static int pin(void* self, void* start, size_t bytes, mca_rcache_base_registration_t* entry);
   static int unpin(void* self, mca_rcache_base_registration_t* entry);

@@ -30,7 +30,12 @@ Work* make_message(Link& link, size_t bytes, std::byte* buffer) {
   Message& message = work->message;
   message.buffer = buffer;
   message.segments = {};
-  message.segments[0].seg_addr.pval = buffer != nullptr ? buffer : message.own_bytes.data();
+  if (buffer == nullptr && bytes > Message::kOwnBytes) [[unlikely]] {
+    work->overflow.resize(bytes);
+    message.segments[0].seg_addr.pval = work->overflow.data();
+  } else {
+    message.segments[0].seg_addr.pval = buffer != nullptr ? buffer : message.own_bytes.data();
+  }
   message.segments[0].seg_len = bytes;
   message.descriptor.des_segments = message.segments.data();
   message.descriptor.des_segment_count = 1;
@@ -38,6 +43,17 @@ Work* make_message(Link& link, size_t bytes, std::byte* buffer) {
   message.descriptor.des_flags = MCA_BTL_DES_FLAGS_BTL_OWNERSHIP;
   message.descriptor.order = MCA_BTL_NO_ORDER;
   return work;
+}
+
+// A device's queue pairs count as locked memory, which idle registrations may have used up.
+void create_queue_pair(Queues& queues, Registrar& registrar, rdma_cm_id& id) {
+  while (true) {
+    try {
+      return queues.create_queue_pair(id);
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::not_enough_memory || !registrar.evict_idle()) throw;
+    }
+  }
 }
 
 }  // namespace
@@ -88,7 +104,7 @@ Work* Transport::new_message(Endpoint& peer, size_t bytes, bool refusable) {
   const auto reserve = [&]() -> Work* {
     if (bytes <= Message::kOwnBytes) return make_message(link, bytes, nullptr);
     std::byte* buffer = link.backlog.empty() ? queues().buffers().take(bytes, link.share) : nullptr;
-    return buffer != nullptr ? make_message(link, bytes, buffer) : nullptr;
+    return buffer != nullptr || !refusable ? make_message(link, bytes, buffer) : nullptr;
   };
   Work* work = refusable ? gate_.admit(peer.gate, reserve) : reserve();
   if (work == nullptr) needs_attention_.store(true, std::memory_order_relaxed);
@@ -166,7 +182,7 @@ void Transport::attach(Link& link, rdma_cm_id& id) {
   Queues& shared = queues();
   lock.unlock();
   try {
-    shared.create_queue_pair(id);  // This takes a millisecond on hardware.
+    create_queue_pair(shared, registrar_, id);  // This takes a millisecond on hardware.
   } catch (const std::system_error& error) {
     throw std::runtime_error(std::string(error.what()) +
                              ". The device or the rank's cgroup may be out of queue pairs." +

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "btl_openib/registrar.hpp"
 
@@ -59,6 +60,7 @@ struct Work {
   ibv_wr_opcode opcode;
   Link* link;
   Work* next = nullptr;
+  std::vector<std::byte> overflow;  // a first piece that could be neither refused nor given a buffer
 
   Work(ibv_wr_opcode what, Link& where) : opcode(what), link(&where) {}
   bool is_message() const { return opcode == IBV_WR_SEND_WITH_IMM; }
