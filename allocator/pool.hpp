@@ -9,12 +9,6 @@
 
 namespace sm_ll {
 
-enum class Need : uint8_t {
-  if_plenty,  // Of the class that fits, or none.
-  message,
-  answer,  // The destination has just asked for it. Only this gets the very last large fragment.
-};
-
 class Pool {
  public:
   Pool() = default;
@@ -28,11 +22,11 @@ class Pool {
   }
 
   // Null if the class that fits is empty, or the destination has its fair part of it.
-  Fragment* take(size_t body_bytes, uint16_t destination, Need need) {
+  Fragment* take(size_t body_bytes, uint16_t destination, bool or_larger) {
     for (size_t index = 0; index < Layout::kSizeClasses; ++index) {
       Bin& bin = bins_[index];
       if (body_bytes > bin.body_bytes) continue;
-      if (may_take(index, destination, need)) {
+      if (may_take(index, destination)) {
         Fragment* fragment = bin.pop();
         fragment->size_class = static_cast<uint8_t>(index);
         fragment->destination = destination;
@@ -41,7 +35,7 @@ class Pool {
         return fragment;
       }
       // A larger one only for a destination that keeps up, or one that stops would take from every class.
-      if (need == Need::if_plenty || !is_idle(destination)) break;
+      if (!or_larger || !is_idle(destination)) break;
     }
     return nullptr;
   }
@@ -82,10 +76,10 @@ class Pool {
 
   // A destination may hold as many as are left, so each that stops reading leaves half behind; of the few
   // largest, which a pipeline needs several of, twice as many. The last of a class is for an idle one.
-  bool may_take(size_t index, uint16_t destination, Need need) const {
+  bool may_take(size_t index, uint16_t destination) const {
     const bool is_largest = index + 1 == Layout::kSizeClasses;
     const size_t available = bins_[index].available();
-    if (available == 1) return is_idle(destination) && (!is_largest || need == Need::answer);
+    if (available == 1) return is_idle(destination);
     return held_[destination][index] < (is_largest ? 2 : 1) * available;
   }
 

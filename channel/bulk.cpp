@@ -48,16 +48,17 @@ size_t piece_size(size_t bytes, const Link& link) {
 }
 
 Outbound::Step Export::send_next(Link& link) {
-  const size_t bytes = std::min(left_, piece_size(bytes_, link));
-  const auto fill = [&](std::byte* to, Stores stores) {
-    cursor.read(to, bytes, stores);
-    link.counters().pipelined_bytes += bytes;
-    if (stores == Stores::streaming) link.counters().streamed_bytes += bytes;
-  };
-  if (!link.try_send(Label(Kind::bulk, Tag::data), head_bytes(pull_id_), bytes, fill, Need::answer)) {
-    return Step::no_room;
-  }
-  left_ -= bytes;
+  const auto sent = link.try_send_piece(std::min(left_, piece_size(bytes_, link)), [&](size_t bytes) {
+    const auto fill = [&](std::byte* to, Stores stores) {
+      cursor.read(to, bytes, stores);
+      link.counters().pipelined_bytes += bytes;
+      if (stores == Stores::streaming) link.counters().streamed_bytes += bytes;
+    };
+    // A pipeline gains nothing from more in flight.
+    return link.try_send({Kind::bulk, Tag::data}, head_bytes(pull_id_), bytes, fill, WhenBoxIsFull::refuse);
+  });
+  if (!sent) return Step::no_room;
+  left_ -= *sent;
   return left_ == 0 ? Step::sent_all : Step::sent_part;
 }
 

@@ -14,13 +14,13 @@ Mailbox& mailbox_in(const Segment& segment, const Layout& layout, uint32_t membe
 
 }  // namespace
 
-Fragment* Link::take_fragment(std::span<const std::byte> head, size_t body_bytes, Need need) {
+Fragment* Link::take_fragment(std::span<const std::byte> head, size_t body_bytes) {
   Pool& pool = channel_->pool_;
   if (pool.in_use() % kFragmentsBeforeDrain == kFragmentsBeforeDrain - 1) channel_->drain_acks();
-  Fragment* fragment = pool.take(body_bytes, member_, Need::if_plenty);
+  Fragment* fragment = pool.take(body_bytes, member_, false);
   if (fragment == nullptr) {
     channel_->drain_acks();
-    fragment = pool.take(body_bytes, member_, need);
+    fragment = pool.take(body_bytes, member_, true);
     if (fragment == nullptr) {
       ++counters_->pool_exhaustions;
       return nullptr;
@@ -48,7 +48,7 @@ void Link::send_fragment(Fragment& fragment, Label label) {
 
 void Link::drop_fragment(Fragment& fragment) { channel_->pool_.give_back(fragment); }
 
-bool Link::is_starved() const { return channel_->pool_.is_idle(member_); }
+bool Link::holds_no_fragments() const { return channel_->pool_.is_idle(member_); }
 
 // The receiver learns of the claim from the fragment being sent, which precedes all that the box carries.
 void Link::claim_box() {

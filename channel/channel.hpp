@@ -1,6 +1,7 @@
 // One member's end of one segment: ordered messages to and from the other members. Not thread-safe.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "allocator/pool.hpp"
@@ -16,18 +17,20 @@ namespace sm_ll {
 class Channel;
 struct Peer;
 
+// What to do with a message that fits the pair's box when that is full.
+enum class WhenBoxIsFull { use_list, refuse };
+
 // Both directions between this member and one other.
 class alignas(kCacheLine) Link {
  public:
   // Writes the body with fill(to, stores). False if there is no room; `fill` is not called then.
   template <class Fill>
   [[gnu::always_inline]] bool try_send(Label label, std::span<const std::byte> head, size_t body_bytes,
-                                       Fill&& fill, Need need = Need::message) {
+                                       Fill&& fill, WhenBoxIsFull when_full = WhenBoxIsFull::use_list) {
     if (try_send_boxed(label, head, body_bytes, fill)) [[likely]]
       return true;
-    // A pipeline gains nothing from more in flight.
-    if (need == Need::answer && fits_box(body_bytes)) return false;
-    Fragment* fragment = take_fragment(head, body_bytes, need);
+    if (when_full == WhenBoxIsFull::refuse && fits_box(body_bytes)) return false;
+    Fragment* fragment = take_fragment(head, body_bytes);
     if (fragment == nullptr) return false;
     const Stores stores = distance.stores_for(body_bytes);
     fill(fragment->body(), stores);
@@ -56,6 +59,19 @@ class alignas(kCacheLine) Link {
     return true;
   }
 
+  // For data that may be cut anywhere: calls send(bytes), and returns the bytes sent. If it is other peers,
+  // outside MPI perhaps, that hold the large fragments, a smaller piece still gets through.
+  template <class Send>
+  std::optional<size_t> try_send_piece(size_t bytes, Send&& send) {
+    if (send(bytes)) return bytes;
+    if (fits_box(bytes) || !holds_no_fragments()) return std::nullopt;
+    while (bytes > kSmallestPiece) {
+      bytes /= 2;
+      if (send(bytes)) return bytes;
+    }
+    return std::nullopt;
+  }
+
   // Shows the next message to `take`, if it is in the box, and removes it if that returns true. Only the one
   // who may poll the channel may call this.
   template <class Take>
@@ -74,12 +90,9 @@ class alignas(kCacheLine) Link {
   }
 
   // The two halves of a send by the list, for a caller that fills the body in between.
-  Fragment* take_fragment(std::span<const std::byte> head, size_t body_bytes, Need need = Need::message);
+  Fragment* take_fragment(std::span<const std::byte> head, size_t body_bytes);
   void send_fragment(Fragment& fragment, Label label);
   void drop_fragment(Fragment& fragment);
-
-  // After a refusal: whether it was other peers, not this one, that took the room.
-  bool is_starved() const;
 
   Mailbox& mailbox() const { return *mailbox_; }
   Counters& counters() const { return *counters_; }
@@ -94,6 +107,9 @@ class alignas(kCacheLine) Link {
   bool fits_box(size_t body_bytes) const {
     return outgoing_.is_open() && body_bytes <= outgoing_.largest_body();
   }
+  static constexpr size_t kSmallestPiece = 128;
+
+  bool holds_no_fragments() const;
   void claim_box();
 
   Mailbox* mailbox_ = nullptr;

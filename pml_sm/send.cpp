@@ -3,6 +3,9 @@
 namespace sm_ll::lane {
 namespace {
 
+// An announcement cannot be cut, so it must not need one of the few large fragments.
+constexpr size_t kLargestAnnouncedData = 1024;
+
 // Up to here, asking first would cost more than a possible copy into unexpected memory.
 size_t largest_pushed(const Layout& layout) { return 2 * layout.largest_body(); }
 
@@ -22,10 +25,7 @@ Outbound::Step Send::send_next(Link& link) {
   if (phase_ == Phase::pushing) return push_piece(link);
   if (manner_.is_synchronous || bytes_ > largest_pushed(link.channel().layout()))
     return announce(link, false);
-  if (is_congested(link)) return announce(link, true);
-  const Step step = push_piece(link);
-  // Peers outside MPI hold our large fragments. This one can still ask for the data, and get the last one.
-  return step == Step::no_room && link.is_starved() ? announce(link, true) : step;
+  return is_congested(link) ? announce(link, true) : push_piece(link);
 }
 
 void Send::on_sent() {
@@ -37,23 +37,24 @@ void Send::on_sent() {
 }
 
 Outbound::Step Send::push_piece(Link& link) {
-  const size_t bytes = std::min(bytes_ - pushed_, piece_size(bytes_, link));
-  const auto send = [&](Tag tag, const auto& head) {
-    return link.try_send(Label(Kind::lane, tag), head_bytes(head), bytes,
-                         [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); });
-  };
-  const bool is_sent = bytes == bytes_ ? send(Tag::whole, envelope_)
-                       : pushed_ == 0
-                           ? send(Tag::first_piece, FirstPiece{envelope_, static_cast<uint32_t>(bytes_)})
-                           : send(Tag::next_piece, NoHead{});
-  if (!is_sent) return Step::no_room;
+  const auto sent =
+      link.try_send_piece(std::min(bytes_ - pushed_, piece_size(bytes_, link)), [&](size_t bytes) {
+        const auto send = [&](Tag tag, const auto& head) {
+          return link.try_send({Kind::lane, tag}, head_bytes(head), bytes,
+                               [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); });
+        };
+        if (bytes == bytes_) return send(Tag::whole, envelope_);
+        if (pushed_ == 0) return send(Tag::first_piece, FirstPiece{envelope_, static_cast<uint32_t>(bytes_)});
+        return send(Tag::next_piece, NoHead{});
+      });
+  if (!sent) return Step::no_room;
   phase_ = Phase::pushing;
-  pushed_ += bytes;
+  pushed_ += *sent;
   return pushed_ == bytes_ ? Step::sent_all : Step::sent_part;
 }
 
 Outbound::Step Send::announce(Link& link, bool is_held_back) {
-  const bool has_data = bytes_ <= kLargestWhole && !is_held_back && !is_congested(link);
+  const bool has_data = bytes_ <= kLargestAnnouncedData && !is_held_back && !is_congested(link);
   const Announcement announcement{envelope_,          manner_.owner, is_held_back,
                                   has_data,           bytes_,        to_id(cursor.contiguous()),
                                   to_id<Export>(this)};

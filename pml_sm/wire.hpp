@@ -29,7 +29,7 @@ struct FirstPiece {
 struct Announcement {
   Envelope envelope;
   Owner owner;
-  bool is_held_back;  // It would have been sent at once, but for the receiver's ceiling or an empty pool.
+  bool is_held_back;  // It would have been sent at once, but for the receiver's ceiling.
   bool has_data;      // Small and synchronous: the data came along, and only the match is awaited.
   uint64_t bytes;
   uint64_t address;

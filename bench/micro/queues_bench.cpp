@@ -116,7 +116,7 @@ void pool_take_and_give_back(benchmark::State& state) {
   std::vector<Fragment> memory(layout.share_bytes / sizeof(Fragment));
   Pool pool(reinterpret_cast<std::byte*>(memory.data()), layout);
   for ([[maybe_unused]] auto turn : state) {
-    Fragment* fragment = pool.take(static_cast<size_t>(state.range(0)), 1, Need::message);
+    Fragment* fragment = pool.take(static_cast<size_t>(state.range(0)), 1, false);
     benchmark::DoNotOptimize(fragment);
     pool.give_back(*fragment);
   }
