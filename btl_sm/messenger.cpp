@@ -7,6 +7,7 @@ namespace {
 
 // Up to here a second copy costs less than going by the list instead of the box.
 constexpr size_t kLargestPrivateMessage = 256;
+constexpr size_t kBytesPrefetched = 1024;
 
 void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes, Stores stores) {
   if (bytes == 0) return;  // The convertor is then not set up.
@@ -131,6 +132,10 @@ void Messenger::next_round() {
 }
 
 void Messenger::receive(Peer& from, const Message& message) {
+  // Else the data would be asked for only after the header had arrived and been matched.
+  for (size_t at = 0; at < std::min(message.body.size(), kBytesPrefetched); at += kCacheLine) {
+    __builtin_prefetch(message.body.data() + at);
+  }
   if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A guest may send before our add_procs.
   mca_btl_base_endpoint_t* handle = handle_of(from);
   const Unlocked unlocked(node_.lock());

@@ -36,6 +36,7 @@ struct QuickWaiter {
 };
 
 constexpr size_t kLargestPutInMessage = 4096;
+constexpr size_t kLargestAsked = 8192;
 // About twice what the system call costs that asking would save.
 constexpr auto kPatience = 3us;
 constexpr uint64_t kFewestAccessesSkipped = 8;
@@ -136,7 +137,8 @@ RemoteAccess::RemoteAccess(Node& node, Bulk& bulk) : node_(node), bulk_(bulk) {
 
 // A window's target need not be in MPI, so this never depends on it.
 bool RemoteAccess::try_at_once(Peer& peer, Direction direction, CopyRange range) {
-  if (range.bytes <= kLargestPutInMessage && try_asking(peer, direction, range)) return true;
+  const size_t largest_asked = std::min(kLargestAsked, node_.home().layout().largest_body());
+  if (range.bytes <= largest_asked && try_asking(peer, direction, range)) return true;
   const std::lock_guard guard(node_.lock());
   return bulk_.copy_now(peer, direction, range);
 }
