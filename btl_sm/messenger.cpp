@@ -8,6 +8,11 @@ namespace {
 // Up to here a second copy costs less than going by the list instead of the box.
 constexpr size_t kLargestPrivateMessage = 256;
 constexpr size_t kBytesPrefetched = 1024;
+constexpr size_t kLeastAligned = 512;
+
+struct Head {
+  uint8_t padding = 0;  // Before the message, in the body.
+};
 
 void pack_all(opal_convertor_t* convertor, std::byte* to, size_t bytes, Stores stores) {
   if (bytes == 0) return;  // The convertor is then not set up.
@@ -38,7 +43,7 @@ mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint3
     Link* link = node_.clear_link(*to.peer);
     if (link == nullptr) return false;
     if (bytes <= kLargestPrivateMessage || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
-    fragment = link->take_fragment({}, bytes);
+    fragment = link->take_fragment(head_bytes(Head{}), bytes);
     return fragment != nullptr;
   };
   if (!may_refuse) {
@@ -68,18 +73,24 @@ mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint3
 bool Messenger::send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
                          opal_convertor_t* convertor, size_t payload_bytes, bool may_refuse) {
   const Label label{Kind::btl, tag};
+  // A payload behind a header of 14 bytes straddles every cache line. So the header goes at the end of a line
+  // of its own.
+  const bool is_aligned = payload_bytes >= kLeastAligned && header.size() < kCacheLine &&
+                          kCacheLine + payload_bytes <= module_.btl_max_send_size;
+  const size_t payload_at = is_aligned ? kCacheLine : header.size();
+  const Head head{static_cast<uint8_t>(payload_at - header.size())};
   const auto fill = [&](std::byte* body, Stores stores) {
-    pack_all(convertor, body + header.size(), payload_bytes, stores);
-    copy_bytes(body, header.data(), header.size());
+    copy_bytes(body + head.padding, header.data(), header.size());
+    pack_all(convertor, body + payload_at, payload_bytes, stores);
   };
   const auto try_send = [&] {
     Link* link = node_.clear_link(*to.peer);
-    return link != nullptr && link->try_send(label, {}, header.size() + payload_bytes, fill);
+    return link != nullptr && link->try_send(label, head_bytes(head), payload_at + payload_bytes, fill);
   };
 
   const std::lock_guard guard(node_.lock());
   if (!may_refuse && payload_bytes == 0) {
-    node_.post(*to.peer, label, NoHead{}, header);
+    node_.post(*to.peer, label, Head{}, header);
   } else if (!gate_.admit(to.gate, try_send)) {
     has_refused_.store(true, std::memory_order_relaxed);
     return false;
@@ -107,7 +118,8 @@ Outbound::Step Messenger::Descriptor::send_next(Link& link) {
   const auto fill = [this](std::byte* to, Stores stores) {
     copy_bytes(to, buffer.data(), segment.seg_len, stores);
   };
-  return link.try_send({Kind::btl, tag}, {}, segment.seg_len, fill) ? Step::sent_all : Step::no_room;
+  return link.try_send({Kind::btl, tag}, head_bytes(Head{}), segment.seg_len, fill) ? Step::sent_all
+                                                                                    : Step::no_room;
 }
 
 void Messenger::Descriptor::call() {
@@ -139,7 +151,7 @@ void Messenger::receive(Peer& from, const Message& message) {
   if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A guest may send before our add_procs.
   mca_btl_base_endpoint_t* handle = handle_of(from);
   const Unlocked unlocked(node_.lock());
-  mca::deliver(module_, handle, message.label.tag(), message.body);
+  mca::deliver(module_, handle, message.label.tag(), message.body.subspan(message.head_as<Head>().padding));
 }
 
 }  // namespace sm_ll::btl
