@@ -94,7 +94,8 @@ struct Box : rl::test_suite<Box, 2> {
       }
       BoxStamp stamp(0);
       await([&] {
-        if (!reader.is_new(stamp = reader.peek())) return false;
+        stamp = reader.peek();
+        if (!reader.is_new(stamp)) return false;
         if (stamp.is_filler()) reader.pop(stamp);
         return !stamp.is_filler();
       });
