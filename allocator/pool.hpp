@@ -54,7 +54,7 @@ class Pool {
  private:
   struct Bin {
     size_t body_bytes = 0;
-    std::byte* fresh = nullptr;  // Never used yet, and so not resident either.
+    std::byte* fresh = nullptr;  // Those never used yet, so start-up touches none.
     size_t stride = 0;
     size_t fresh_count = 0;
     std::vector<Fragment*> returned;
