@@ -1,12 +1,13 @@
 #include "info/open_mpi.hpp"
 
-#include <CLI/Error.hpp>  // Validators.hpp needs it first.
-#include <CLI/Validators.hpp>
+#include <CLI/StringTools.hpp>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
 #include <system_error>
+
+#include "mca/parameter_value.hpp"
 
 namespace sm_ll::info {
 namespace {
@@ -104,21 +105,11 @@ std::string OpenMpi::text(const std::string& parameter, const std::string& fallb
 }
 
 std::optional<uint64_t> OpenMpi::number(const std::string& parameter) const {
-  std::string value = text(parameter);
-  if (value.empty() || value.find_first_of("+-.") != std::string::npos) return std::nullopt;
-  try {
-    if (!CLI::AsSizeValue(false)(value).empty()) return std::nullopt;  // Turns "1K" into "1024".
-    return std::stoull(value);
-  } catch (const std::exception&) {
-    return std::nullopt;
-  }
+  return mca::parse_number(text(parameter));
 }
 
 std::optional<bool> OpenMpi::flag(const std::string& parameter) const {
-  const std::string value = CLI::detail::to_lower(CLI::detail::trim_copy(text(parameter)));
-  if (std::set<std::string>{"1", "true", "yes", "on", "enabled"}.contains(value)) return true;
-  if (std::set<std::string>{"0", "false", "no", "off", "disabled"}.contains(value)) return false;
-  return std::nullopt;
+  return mca::parse_flag(text(parameter));
 }
 
 }  // namespace sm_ll::info

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <sstream>
 
+#include "mca/parameter_value.hpp"
+
 namespace sm_ll::info {
 namespace {
 
@@ -126,17 +128,7 @@ Finding pml(const OpenMpi& open_mpi) {
   return found(Status::ok, "ob1 runs, and no other PML can bypass sm_ll");
 }
 
-// A checked parameter's help ends "Allowed: 0 or 1 ..." or "Allowed: LEAST to MOST[, or DEFAULT].".
-bool is_allowed(const OpenMpi& open_mpi, const std::string& name, const std::string& allowed) {
-  if (allowed.starts_with("0 or 1")) return open_mpi.flag(name).has_value();
-  const std::optional<uint64_t> value = open_mpi.number(name);
-  const std::vector<std::string> words = split(allowed, ' ');
-  return value && ((*value >= std::stoull(words.at(0)) && *value <= std::stoull(words.at(2))) ||
-                   (words.size() > 3 && *value == std::stoull(words.back())));
-}
-
 Finding parameters(const OpenMpi& open_mpi) {
-  constexpr std::string_view kAllowed = "Allowed: ";
   Finding finding{"parameters"};
   for (const auto& [name, parameter] : open_mpi.parameters()) {
     const bool is_ours = name.find("_sm_ll_") != std::string::npos || name.starts_with("btl_openib_");
@@ -144,16 +136,15 @@ Finding parameters(const OpenMpi& open_mpi) {
     finding.facts[name] = parameter.value;
     finding.text +=
         (finding.text.empty() ? "" : ", ") + name + "=" + parameter.value + " from " + parameter.source;
-    const size_t range = parameter.help.rfind(kAllowed);
-    if (range == std::string::npos) continue;
-    const std::string allowed = parameter.help.substr(range + kAllowed.size());
-    if (is_allowed(open_mpi, name, allowed)) continue;
+    const std::optional<mca::Allowed> allowed = mca::Allowed::in_help(parameter.help);
+    if (!allowed || allowed->parse(parameter.value)) continue;
     finding.status = Status::problem;
     finding.remedy.append(finding.remedy.empty() ? "" : " ")
         .append("Set ")
         .append(name)
         .append(" to ")
-        .append(allowed);
+        .append(allowed->description())
+        .append(".");
   }
   if (finding.text.empty()) finding.text = "all at their defaults";
   return finding;

@@ -9,16 +9,16 @@ struct mca_base_component_2_1_0_t;
 
 namespace sm_ll::mca {
 
+struct Allowed;
+
 // Registered as text and parsed here, because Open MPI reads "lots" as the number 0 without a word.
 // Open MPI keeps a pointer into a declared parameter, so give it static storage.
 class Parameter {
  public:
-  // A whole number, with an optional suffix K, M or G (also written KB or KiB) for powers of 1024.
   static Parameter number(const char* name, const char* fallback, uint64_t least, uint64_t most,
                           const char* help) {
     return {name, fallback, least, most, help, false};
   }
-  // 1, true, yes, on; or 0, false, no, off.
   static Parameter flag(const char* name, bool fallback, const char* help) {
     return {name, fallback ? "true" : "false", 0, 1, help, true};
   }
@@ -26,7 +26,7 @@ class Parameter {
   // Call from the component's register function.
   void declare(const mca_base_component_2_1_0_t& component);
 
-  // A bad value ends the job with the name, the value and the range. The default need not be in range.
+  // A bad value ends the job with the name, the value and the range. The default may lie below the range.
   uint64_t value() const;
   bool is_on() const { return value() != 0; }
 
@@ -35,7 +35,7 @@ class Parameter {
             bool is_flag)
       : name_(name), fallback_(fallback), least_(least), most_(most), help_(help), is_flag_(is_flag) {}
 
-  std::string allowed() const;
+  Allowed allowed() const;
 
   const char* name_;
   const char* fallback_;

@@ -108,12 +108,15 @@ class Info(unittest.TestCase):
 
     def test_bad_parameters(self) -> None:
         bad = {"btl_sm_ll_memory_per_rank": "lots", "btl_sm_ll_fast_boxes": "65", "coll_sm_ll_enable": "2"}
-        good = {"btl_sm_ll_single_copy": "Off", "pml_sm_ll_unexpected_limit": "1m"}
+        bad |= {"pml_sm_ll_unexpected_limit": "1T", "pml_sm_ll_stall_seconds": "5B"}
+        good = {"btl_sm_ll_single_copy": "Off"}
         setup = " ".join(f"OMPI_MCA_{name}={value}" for name, value in (bad | good).items())
         findings = self.findings(f"{SOURCED} {setup}", problems="parameters")
         for name in bad | good:
             self.assertEqual(name in findings["parameters"]["remedy"], name in bad, name)
         self.assertEqual(findings["single_copy"]["state"], "off")
+        for setting in ("btl_sm_ll_memory_per_rank=0", "pml_sm_ll_unexpected_limit=1m"):
+            self.findings(f"{SOURCED} OMPI_MCA_{setting}")
 
     def test_a_limit_that_the_segment_exceeds(self) -> None:
         findings = self.findings(f"{SOURCED} ulimit -f 1000;", problems="memory")
