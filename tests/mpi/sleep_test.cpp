@@ -1,22 +1,30 @@
 // Long waits sleep, and no wake-up is lost. How fast a rank wakes is a matter for the benchmarks.
+#include <unistd.h>
+
 #include "tests/mpi/harness/test.hpp"
 
 namespace sm_ll::mpi_test {
 namespace {
 
-// The last rank comes late, and rank 0 waits for it. A spinning wait takes a core's fair share, far more.
+// Rank 0 waits for the last rank, which comes only a while after it has seen rank 0 asleep. A spinning wait
+// would take a core's fair share, far more. All ranks must share one /proc.
 void require_sleeps(const char* name, const std::function<void()>& wait, const std::function<void()>& come) {
-  constexpr double kDelay = 0.4;
+  const int late = size_of() - 1;
   begin_step(name);
   MPI_Barrier(MPI_COMM_WORLD);
-  if (rank_in() == size_of() - 1) {
-    sleep_for(kDelay);
+  int waiter = getpid();
+  if (rank_in() == late) {
+    MPI_Recv(&waiter, 1, MPI_INT, 0, kSignalTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    while (!is_asleep(waiter)) sleep_for(0.001);
+    sleep_for(0.4);
     come();
   } else if (rank_in() == 0) {
+    MPI_Send(&waiter, 1, MPI_INT, late, kSignalTag, MPI_COMM_WORLD);
     const uint64_t naps = counter("naps");
+    const double started = now();
     const double before = cpu_seconds();
     wait();
-    EXPECT_LT(cpu_seconds() - before, 0.15 * kDelay);
+    EXPECT_LT(cpu_seconds() - before, 0.15 * (now() - started));
     EXPECT_GT(counter("naps"), naps);
   }
 }

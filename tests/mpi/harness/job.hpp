@@ -18,6 +18,7 @@ struct Options {
   double watchdog_seconds = 120;
   int thread_level = MPI_THREAD_SINGLE;
   bool verbose = false;
+  std::string start_file;
   std::vector<std::string> nonzero_counters;
   std::vector<std::string> zero_counters;
 };

@@ -1,6 +1,7 @@
 // Runs the chosen tests on every rank. A job that passes prints nothing.
 #include <gtest/gtest.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <sstream>
 
@@ -36,6 +37,8 @@ void parse_flag(const std::string& argument) {
     options().soak_seconds = positive_number(flag, value);
   } else if (flag == "--watchdog") {
     options().watchdog_seconds = positive_number(flag, value);
+  } else if (flag == "--start-file") {
+    options().start_file = value;
   } else if (flag == "--nonzero") {
     append_names(value, options().nonzero_counters);
   } else if (flag == "--zero") {
@@ -99,6 +102,8 @@ class JobListener : public testing::EmptyTestEventListener {
 };
 
 int run_tests() {
+  const std::string& start_file = options().start_file;
+  while (rank_in() == 0 && !start_file.empty() && access(start_file.c_str(), F_OK) != 0) sleep_for(0.01);
   testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
   delete listeners.Release(listeners.default_result_printer());
   listeners.Append(new JobListener);

@@ -22,6 +22,12 @@ double now() { return read_clock(CLOCK_MONOTONIC); }
 double cpu_seconds() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
 void sleep_for(double seconds) { usleep(static_cast<useconds_t>(seconds * 1e6)); }
 
+bool is_asleep(int process) {
+  std::string status;
+  std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), status);
+  return status.find(") S ") != std::string::npos;
+}
+
 int64_t private_bytes() {
   int64_t size = 0;
   int64_t resident = 0;

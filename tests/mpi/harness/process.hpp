@@ -11,6 +11,8 @@ inline constexpr int kMiB = 1024 * kKiB;
 double now();
 double cpu_seconds();
 void sleep_for(double seconds);
+// Whether the main thread of that process is.
+bool is_asleep(int process);
 
 // Resident memory that is this process's alone. Shared segments have a fixed size and are left out.
 int64_t private_bytes();

@@ -11,17 +11,21 @@ fail() {
   exit 1
 }
 
+# Also for mpirun's session folder. Its name holds a process id, which every isolated run has alike.
 make_scratch() {
   scratch=$(mktemp -d)
+  export TMPDIR=$scratch
   trap 'rm -rf "$scratch"' EXIT
 }
 
-# Starts this script again in namespaces of its own. Its mounts, links and processes all end with it.
+# Starts this script again in namespaces of its own, with a scratch folder. Its mounts, links and processes all
+# end with it.
 isolate() {
   if [[ $$ != 1 ]]; then
     exec unshare --map-root-user --mount --net --uts --ipc --pid --fork --kill-child --mount-proc "$0" "$@"
   fi
   ip link set lo up
+  make_scratch
 }
 
 # Prints the process ids of the ranks under a background $launch, once all have mapped the node's segment.
