@@ -23,7 +23,8 @@ def run(contender: Contender, heat: Heat) -> Ledger:
 
 
 def patient(*steps: Step) -> Heat:
-    return Heat(steps, sample_ms=1, patience=100)
+    """On one core there is no hop, so no sample is dropped for an unsteady one."""
+    return Heat(steps, sample_ms=1, patience=100, cores=1)
 
 
 class Jobs(unittest.TestCase):
@@ -38,6 +39,12 @@ class Jobs(unittest.TestCase):
         for groups, ranks in ((PAIR_GROUPS, 3), (["threads"], 2)):
             steps = (step._replace(ranks=ranks, size=2048) for step in listed([str(host.PROGRAM)], *groups))
             self.assert_measures(patient(*dict.fromkeys(steps)))
+
+    def test_samples_carry_a_hop_where_ranks_have_a_core_each(self) -> None:
+        ledger = run(VADER, replace(patient(SMALL), cores=2))
+        self.assertEqual(ledger.losses, {})
+        for record in ledger.records:
+            self.assertEqual(record.sample.hop > 0, len(host.cores()) > 1)
 
     def test_mpi4py(self) -> None:
         self.assert_measures(

@@ -12,8 +12,10 @@ from sm_ll_bench import host
 
 class Smoke(unittest.TestCase):
     def bench(self, name: str, plot: str, *arguments: str) -> list[dict[str, str]]:
+        # On one core there is no hop, so no sample is dropped for an unsteady one.
+        command = ["taskset", "--cpu-list", str(host.cores()[0]), str(host.PREFIX / "bin/sm_ll-bench")]
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run([host.PREFIX / "bin/sm_ll-bench", *arguments, "--out", folder], check=True)
+            subprocess.run([*command, *arguments, "--out", folder], check=True)
             self.assertTrue(ElementTree.parse(Path(folder, plot)).getroot().tag.endswith("svg"))
             return list(csv.DictReader(Path(folder, name).read_text().splitlines()))
 

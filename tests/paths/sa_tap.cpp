@@ -78,9 +78,11 @@ EXPORT int umad_recv(int portid, void* umad, int* length, int timeout_ms) {
   if (result < 0 || header.mgmt_class != UMAD_CLASS_SUBN_ADM || header.method == UMAD_METHOD_REPORT)
     return result;
 
-  if (present("silent")) return -(errno = ETIMEDOUT);
+  // In this order, no reply slips through while "busy" is renamed to "silent".
   if (present("busy")) {
     header.status = htons(UMAD_STATUS_BUSY);
+  } else if (present("silent")) {
+    return -(errno = ETIMEDOUT);
   } else if (static_cast<std::uint32_t>(be64toh(header.tid)) == table_query && present("table")) {
     reassemble(umad);
     *length = room;
