@@ -6,19 +6,14 @@
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
-#include <system_error>
 
 #include "allocator/layout.hpp"
 #include "allocator/segment.hpp"
 #include "channel/single_copy.hpp"
+#include "posix/checked.hpp"
 
 namespace sm_ll::info {
 namespace {
-
-int checked(int result, const char* call) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
-  return result;
-}
 
 // The child's exit status is 0 if the body returns true.
 template <class Body>

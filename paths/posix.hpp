@@ -1,4 +1,4 @@
-// Time, mappings and checked system calls.
+// Time and mappings.
 #pragma once
 
 #include <sys/mman.h>
@@ -12,9 +12,12 @@
 #include <system_error>
 #include <utility>
 
+#include "posix/checked.hpp"
 #include "posix/file_descriptor.hpp"
 
 namespace sm_ll::paths {
+
+using sm_ll::checked;
 
 using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
@@ -30,12 +33,6 @@ using Mapping = std::unique_ptr<std::byte, Unmap>;
 inline Mapping map_shared(const FileDescriptor& file, std::size_t bytes, int protection) {
   void* start = mmap(nullptr, bytes, protection, MAP_SHARED | MAP_POPULATE, file.get(), 0);
   return {start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start), Unmap{bytes}};
-}
-
-// Passes a system call's result on, or throws with its errno.
-inline int checked(int result, const std::string& what) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), what);
-  return result;
 }
 
 }  // namespace sm_ll::paths
