@@ -114,6 +114,7 @@ class Info(unittest.TestCase):
         findings = self.findings(f"{SOURCED} {setup}", problems="parameters")
         for name in bad | good:
             self.assertEqual(name in findings["parameters"]["remedy"], name in bad, name)
+        self.assertIn("limit to 4096 to 1099511627776.", findings["parameters"]["remedy"])
         self.assertEqual(findings["single_copy"]["state"], "off")
         for setting in ("btl_sm_ll_memory_per_rank=0", "pml_sm_ll_unexpected_limit=1m"):
             self.findings(f"{SOURCED} OMPI_MCA_{setting}")

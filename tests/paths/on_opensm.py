@@ -18,6 +18,7 @@ from subnet import LOCAL_HOST, PATIENCE, Daemon, Fabric, Record, gid, guid, wait
 GET_PATH = "01 35 "
 GET_TABLE = "12 35 ::"
 NO_PATH, USAGE, FAILURE = 1, 2, 3
+QUIET_SECONDS = 1.5  # in which an idle daemon must send nothing
 CLIENT_REREGISTER = 17  # an ibv_event_type
 
 
@@ -91,7 +92,7 @@ class Load(Scenario):
     def test_many_ranks_cost_one_query_for_each_destination(self) -> None:
         self.start(36, 18)
         daemon = self.daemon.start()
-        time.sleep(1.5)
+        time.sleep(QUIET_SECONDS)
         self.assertEqual(daemon.packets(), ["02 03 "] * 2)  # the subscriptions
 
         wanted = range(100, 600)
@@ -101,7 +102,7 @@ class Load(Scenario):
         self.assertLessEqual(set(sent[2:]), {GET_TABLE, *(GET_PATH + gid(host) for host in wanted)})
         print(f"128 ranks, 500 destinations, tables cut by the simulator: {len(sent) - 2} queries")
         self.assertEqual(daemon.run_ranks(128, wanted), records)
-        time.sleep(1.5)
+        time.sleep(QUIET_SECONDS)
         self.assertEqual(daemon.packets(), sent)
 
         # Again, with those records of the real SA's as one whole reply.
