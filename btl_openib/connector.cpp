@@ -13,6 +13,7 @@
 #include "btl_openib/counters.hpp"
 #include "mca/job.hpp"
 #include "mca/messages.hpp"
+#include "posix/checked.hpp"
 
 namespace sm_ll::openib {
 namespace {
@@ -98,12 +99,12 @@ Connector::Connector(const Port& port, ConnectorSettings settings, LinkOwner& ow
       reads_in_flight_(reads_in_flight(port.context)),
       channel_(made(rdma_create_event_channel(), "rdma_create_event_channel")),
       listener_(listen_on(port, channel_.get())),
-      doorbell_(paths::checked(eventfd(0, EFD_CLOEXEC), "eventfd")),
+      doorbell_(checked(eventfd(0, EFD_CLOEXEC), "eventfd")),
       paths_(settings_.paths_directory),
       jitter_(settings_.self.rank + 1) {
   address_ = {port.address, rdma_get_src_port(listener_.get()), random_secret(), random_secret()};
   for (const int descriptor : {channel_->fd, port.context->async_fd}) {
-    paths::checked(fcntl(descriptor, F_SETFL, O_NONBLOCK), "fcntl");
+    checked(fcntl(descriptor, F_SETFL, O_NONBLOCK), "fcntl");
   }
   thread_ = start_without_signals([this] { mca::guarded([this] { run(); }); });
 }
