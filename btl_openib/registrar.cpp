@@ -1,7 +1,7 @@
 #include "btl_openib/registrar.hpp"
 
 #include "btl_openib/counters.hpp"
-#include "opal/mca/rcache/base/base.h"
+#include "mca/registration_cache.hpp"
 
 namespace sm_ll::openib {
 namespace {
@@ -33,12 +33,13 @@ Registrar::Registrar(ibv_pd* domain) : domain_(domain) {
   cache_.reset(mca_rcache_base_module_create("grdma", this, &resources));
   if (!cache_)
     throw std::runtime_error("Open MPI's registration cache (rcache grdma) is missing or excluded");
+  flags_ = mca::watch_heap();
 }
 
 Handle* Registrar::acquire(void* start, size_t bytes, uint32_t access) {
   const std::scoped_lock lock(mutex_);
   mca_rcache_base_registration_t* cached = nullptr;
-  if (cache_->rcache_register(cache_.get(), start, bytes, 0, static_cast<int32_t>(access), &cached) !=
+  if (cache_->rcache_register(cache_.get(), start, bytes, flags_, static_cast<int32_t>(access), &cached) !=
       OPAL_SUCCESS) {
     errno = last_error_;
     return nullptr;

@@ -38,6 +38,7 @@ class Registrar {
   static void destroy_cache(mca_rcache_base_module_t* cache);
 
   ibv_pd* domain_;
+  uint32_t flags_ = 0;
   int last_error_ = 0;
   std::mutex mutex_;  // The cache's look-up can race with its own eviction.
   Owned<mca_rcache_base_module_t, destroy_cache> cache_;
