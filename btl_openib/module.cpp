@@ -245,6 +245,8 @@ void describe_module(mca_btl_base_component_t& component, const Port& port) {
   module.btl_latency = 50;
   module.btl_bandwidth = 800;
   module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE | MCA_BTL_FLAGS_RDMA;
+  // A put calls back on the completion of its last write, which the target's device has acknowledged.
+  module.btl_flags |= mca::kFlagsOfRemoteCompletion;
   if (has_atomics(port)) {
     module.btl_flags |= MCA_BTL_FLAGS_ATOMIC_FOPS | MCA_BTL_FLAGS_ATOMIC_OPS;
     module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP;
