@@ -91,12 +91,8 @@ class Bed:
         ranks = count_ranks(arguments)
         with tempfile.NamedTemporaryFile("w", prefix="hosts", dir=self.folder, delete=False) as hosts:
             hosts.write(f"guest1 slots={(ranks + 1) // 2}\nguest2 slots={max(ranks // 2, 1)}\n")
-        settings = {"orte_default_hostfile": hosts.name, "plm_rsh_agent": str(HERE / "guest_rsh"),
-                    "plm_rsh_no_tree_spawn": "1", "orte_leave_session_attached": "1",
-                    "oob_tcp_if_include": "eth0", "rmaps_base_oversubscribe": "1",
-                    "rmaps_base_mapping_policy": "slot", "hwloc_base_binding_policy": "none",
-                    "mpi_yield_when_idle": "1"}
-        variables = {f"OMPI_MCA_{name}": value for name, value in settings.items()}
+        variables = launcher_settings("none" if "--host" in arguments else hosts.name)
+        variables |= {"OMPI_MCA_mpi_yield_when_idle": "1"}
         variables |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
         # hwloc's plugins load graphics and XML libraries, which takes seconds under emulation.
         variables |= {"HWLOC_PLUGINS_PATH": "/run/tmp/none", **more_variables}
@@ -110,6 +106,20 @@ class Bed:
             answer = b""
             while answer.count(b"(qemu)") < 2:
                 answer += monitor.recv(4096)
+
+
+def launcher_settings(hostfile: str) -> dict[str, str]:
+    """The variables for Open MPI 4's launcher and for Open MPI 5's. Each ignores the other's."""
+    agent = str(HERE / "guest_rsh")
+    orte = {"orte_default_hostfile": hostfile, "plm_rsh_agent": agent, "plm_rsh_no_tree_spawn": "1",
+            "orte_leave_session_attached": "1", "oob_tcp_if_include": "eth0",
+            "rmaps_base_oversubscribe": "1", "rmaps_base_mapping_policy": "slot",
+            "hwloc_base_binding_policy": "none"}
+    prrte = {"prte_default_hostfile": hostfile, "plm_ssh_agent": agent, "plm_ssh_no_tree_spawn": "1",
+             "prte_leave_session_attached": "1", "prte_if_include": "eth0",
+             "rmaps_default_mapping_policy": "slot:oversubscribe", "hwloc_default_binding_policy": "none"}
+    return {prefix + name: value for prefix, settings in (("OMPI_MCA_", orte), ("PRTE_MCA_", prrte))
+            for name, value in settings.items()}
 
 
 def count_ranks(arguments: Sequence[str]) -> int:

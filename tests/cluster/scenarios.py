@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import tempfile
 import time
@@ -26,6 +27,12 @@ def tests(names: str, *counters: str) -> list[str]:
 
 def with_limit(limit: str) -> list[str]:
     return ["prlimit", f"--memlock={limit}", *UNPRIVILEGED]
+
+
+def by_guest(first: list[str], second: list[str]) -> list[str]:
+    """Each guest's words before a program. Debian's mpirun 5.0.7 crashes if given two programs."""
+    script = f'[ "$(uname -n)" = guest1 ] && exec {shlex.join(first)} "$@"; exec {shlex.join(second)} "$@"'
+    return ["sh", "-c", script, "sh"]
 
 
 class Scenarios(unittest.TestCase):
@@ -56,7 +63,7 @@ class Scenarios(unittest.TestCase):
         return self.guests.mpirun([*words, *arguments], {"OMPI_SM_LL_FLAGS": str(self.flags)})
 
     def passes(self, job: bed.Job) -> None:
-        self.assertEqual((job.wait(SECONDS), job.output()), (0, ""))
+        self.assertEqual((job.wait(SECONDS), job.output()), (0, ""), job.output())
 
     def fails(self, job: bed.Job, pattern: str) -> list[str]:
         """Returns our messages, of which each host may give one."""
@@ -96,9 +103,13 @@ class Scenarios(unittest.TestCase):
                                btl_openib_receive_queues="S,65536,256", btl_openib_eager_limit="32768",
                                btl_openib_cpc_include="rdmacm", btl_openib_ib_timeout="20"))
 
+    def test_heap_shrinks_while_ucx_is_loaded(self) -> None:
+        program = tests("Sizes.ManyOfMixed*", "btl_openib_rdma_bytes")
+        self.passes(self.start("-np", "4", "-x", "LD_PRELOAD=libucs.so.0", *program))
+
     def test_windows_on_three_uneven_nodes(self) -> None:
         self.passes(self.start("-np", "4", "--host", "guest1:2,guest2,guest3",
-                               *tests("Windows.Fence", "btl_openib_atomics"), orte_default_hostfile="none"))
+                               *tests("Windows.Fence", "btl_openib_atomics")))
 
     def test_site_check(self) -> None:
         job = self.start("-np", "2", "sm_ll-check")
@@ -124,14 +135,16 @@ class Scenarios(unittest.TestCase):
         self.fails(job, r"on guest(\d) .* has lost rank \d on guest(?!\1).*retry counter exceeded")
 
     def test_killed_peer(self) -> None:
-        job = self.start("-np", "4", *tests("Faults.LastRankIsKilled"))
+        # A shell outlives the rank, or the launcher might end the job before openib has noticed.
+        outliving = ["sh", "-c", f'"$@"; exec sleep {SECONDS}', "sh"]
+        job = self.start("-np", "4", *by_guest([], outliving), *tests("Faults.LastRankIsKilled"))
         self.fails(job, r"on guest1 .* has lost rank 3 on guest2")
 
     def test_low_locked_memory_limit(self) -> None:
         # The first guest's ranks can raise their limit. The second's must copy.
+        limits = by_guest(with_limit("65536:unlimited"), with_limit("65536"))
         program = tests("Fabric.*", "btl_openib_copied_rdma_bytes")
-        self.passes(self.start("-np", "2", *with_limit("65536:unlimited"), *program, ":",
-                               "-np", "2", *with_limit("65536"), *program))
+        self.passes(self.start("-np", "4", *limits, *program))
 
     def test_too_little_locked_memory(self) -> None:
         job = self.start("-np", "2", *with_limit("40960"), *tests("Pairs.*"))
@@ -143,7 +156,7 @@ class Scenarios(unittest.TestCase):
                        "echo +rdma >cgroup.subtree_control && mkdir few && "
                        "echo rxe0 hca_object=5 >few/rdma.max")
         confined = ["sh", "-c", 'echo $$ >/sys/fs/cgroup/few/cgroup.procs && exec "$@"', "sh"]
-        job = self.start("-np", "1", *tests("Pairs.*"), ":", "-np", "1", *confined, *tests("Pairs.*"))
+        job = self.start("-np", "2", *by_guest([], confined), *tests("Pairs.*"))
         self.fails(job, r"guest2 .* cannot connect to rank 0 on guest1: rdma_create_qp.*out of queue pairs")
 
     def test_no_port_left(self) -> None:

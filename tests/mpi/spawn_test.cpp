@@ -13,10 +13,8 @@ namespace {
 
 constexpr int kChildren = 2;
 
-struct Orders {
-  int connections = 0;
-  std::array<char, MPI_MAX_PORT_NAME> port{};
-};
+// Where the children connect next; nowhere if it is empty.
+using Port = std::array<char, MPI_MAX_PORT_NAME>;
 
 void talk_and_disconnect(MPI_Comm inter, bool is_parent) {
   int remote_size = 0;
@@ -44,14 +42,18 @@ void talk_and_disconnect(MPI_Comm inter, bool is_parent) {
   MPI_Comm_disconnect(&inter);
 }
 
-void spawn_children(Orders orders) {
+void serve_children(MPI_Comm inter, Port next) {
+  MPI_Bcast(next.data(), sizeof next, MPI_CHAR, rank_in() == 0 ? MPI_ROOT : MPI_PROC_NULL, inter);
+  talk_and_disconnect(inter, true);
+}
+
+MPI_Comm spawn_children() {
   std::array<char, PATH_MAX> program{};
   require(readlink("/proc/self/exe", program.data(), program.size() - 1) > 0, "cannot find this program");
   MPI_Comm inter = MPI_COMM_NULL;
   MPI_Comm_spawn(program.data(), MPI_ARGV_NULL, kChildren, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter,
                  MPI_ERRCODES_IGNORE);
-  MPI_Bcast(&orders, sizeof orders, MPI_BYTE, rank_in() == 0 ? MPI_ROOT : MPI_PROC_NULL, inter);
-  talk_and_disconnect(inter, true);
+  return inter;
 }
 
 // Open MPI tells a transport nothing of a disconnect, so segments go only after a moment without traffic.
@@ -78,33 +80,41 @@ void require_no_growth(int mappings, int rounds, const std::function<void()>& ro
 }
 
 TEST(OtherJobs, SpawnedAgainAndAgain) {
-  require_no_growth(segment_mappings(), 1 + scaled(5), [] { spawn_children({}); });
+  require_no_growth(segment_mappings(), 1 + scaled(5), [] { serve_children(spawn_children(), {}); });
 }
 
+// Each connection has its own port: with any transport, Open MPI 5.0.7 fails on one that is used again.
 TEST(OtherJobs, ConnectedAgainAndAgain) {
   const int mappings = segment_mappings();
-  Orders orders{.connections = 1 + scaled(100)};
-  if (rank_in() == 0) MPI_Open_port(MPI_INFO_NULL, orders.port.data());
-  spawn_children(orders);
-  require_no_growth(mappings, orders.connections, [&] {
+  const int connections = 1 + scaled(100);
+  Port port{};
+  auto renew_port = [&port, opened = 0, connections]() mutable {
+    if (rank_in() != 0) return;
+    if (opened != 0) MPI_Close_port(port.data());
+    port = {};
+    if (opened++ < connections) MPI_Open_port(MPI_INFO_NULL, port.data());
+  };
+  renew_port();
+  serve_children(spawn_children(), port);
+  require_no_growth(mappings, connections, [&] {
     MPI_Comm inter = MPI_COMM_NULL;
-    MPI_Comm_accept(orders.port.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
-    talk_and_disconnect(inter, true);
+    MPI_Comm_accept(port.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
+    renew_port();
+    serve_children(inter, port);
   });
-  if (rank_in() == 0) MPI_Close_port(orders.port.data());
 }
 
 }  // namespace
 
 void serve_parent(MPI_Comm parent) {
   begin_test("a spawned job");
-  Orders orders;
-  MPI_Bcast(&orders, sizeof orders, MPI_BYTE, 0, parent);
-  talk_and_disconnect(parent, false);
-  for (int round = 0; round < orders.connections; ++round) {
-    MPI_Comm inter = MPI_COMM_NULL;
-    MPI_Comm_connect(orders.port.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
+  MPI_Comm inter = parent;
+  while (true) {
+    Port next{};
+    MPI_Bcast(next.data(), sizeof next, MPI_CHAR, 0, inter);
     talk_and_disconnect(inter, false);
+    if (next.front() == '\0') return;
+    MPI_Comm_connect(next.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
   }
 }
 

@@ -15,6 +15,12 @@ target_precompile_headers(mpi_tests PRIVATE <gtest/gtest.h> <fmt/core.h>)
 set_source_files_properties(${tree}/tests/mpi/harness/payload.cpp TARGET_DIRECTORY mpi_tests
                             PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
+# Given two programs, mpirun crashes in this component of PMIx. Without it, --mca reaches only the first.
+set_property(TEST mpi.single_copy_denied.one_rank mpi.single_copy_denied.lane_off DIRECTORY ${tree}/tests/mpi
+             PROPERTY ENVIRONMENT_MODIFICATION PMIX_MCA_pmdl=set:^ompi OMPI_MCA_btl=set:sm_ll,openib)
+set_property(TEST mpi.single_copy_denied.lane_off DIRECTORY ${tree}/tests/mpi
+             APPEND PROPERTY ENVIRONMENT_MODIFICATION OMPI_MCA_pml_sm_ll_enable=set:0)
+
 add_executable(sessions sessions.cpp)
 target_compile_features(sessions PRIVATE cxx_std_20)
 target_link_libraries(sessions PRIVATE openmpi)
