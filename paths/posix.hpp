@@ -17,8 +17,6 @@
 
 namespace sm_ll::paths {
 
-using sm_ll::checked;
-
 using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
 using Duration = Clock::duration;
