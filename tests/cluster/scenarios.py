@@ -104,7 +104,8 @@ class Scenarios(unittest.TestCase):
                                btl_openib_cpc_include="rdmacm", btl_openib_ib_timeout="20"))
 
     def test_heap_shrinks_while_ucx_is_loaded(self) -> None:
-        program = tests("Sizes.ManyOfMixed*", "btl_openib_rdma_bytes")
+        # The first test pins pages of the heap and frees them. The second gets new ones in their place.
+        program = tests("Sizes.OddAlignments:Sizes.ManyOfMixed*", "btl_openib_rdma_bytes")
         self.passes(self.start("-np", "4", "-x", "LD_PRELOAD=libucs.so.0", *program))
 
     def test_windows_on_three_uneven_nodes(self) -> None:
