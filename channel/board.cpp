@@ -5,7 +5,7 @@
 namespace sm_ll {
 
 Board::Board(Channel& channel)
-    : channel_(channel), layout_(channel.layout()), own_(channel.at(layout_.board_at(channel.self()))) {
+    : channel_(channel), layout_(channel.layout()), own_(channel.at(layout_.board_at(channel.self()))), ring_(layout_.board_spill_bytes) {
   for (Shelf& shelf : shelves_) {
     shelf.postings.resize(layout_.shelf_notices);
     shelf.signed_up_to.resize(layout_.members);
@@ -76,24 +76,19 @@ std::optional<size_t> Board::shelf_for(uint64_t key) {
 }
 
 std::optional<uint16_t> Board::take_spill(size_t bytes, size_t shelf, size_t index) {
-  const size_t padded = round_up(bytes, kCacheLine);
-  const size_t left = layout_.board_spill_bytes - spill_at_;
-  const size_t needed = padded > left ? left + padded : padded;
   while (!spills_.empty()) {
     const Spill& oldest = spills_.front();
     // A posting with another ticket has been used again, and so had been read.
     const bool is_pending = shelves_[oldest.shelf].postings[oldest.index].ticket == oldest.ticket;
-    if (is_pending && spill_in_use_ + needed <= layout_.board_spill_bytes) break;
+    if (is_pending && ring_.has_room(bytes, ring_freed_)) break;
     if (is_pending && !is_read(oldest.shelf, oldest.index)) return std::nullopt;
-    spill_in_use_ -= oldest.bytes;
+    ring_freed_ = oldest.ring_total;
     spills_.pop_front();
   }
-  const size_t start = padded > left ? 0 : spill_at_;
-  spill_at_ = start + padded;
-  spill_in_use_ += needed;
-  spills_.push_back({shelf, index, last_ticket_ + 1, needed});
-  return static_cast<uint16_t>((layout_.board_spill_bytes - spill_at_) /
-                               kCacheLine);  // Backwards, as in a fast box.
+  const auto line = static_cast<uint16_t>(ring_.offset_for(bytes) / kCacheLine);
+  ring_.advance(bytes);
+  spills_.push_back({shelf, index, last_ticket_ + 1, ring_.total()});
+  return line;
 }
 
 }  // namespace sm_ll

@@ -87,7 +87,7 @@ class Board {
     size_t shelf;
     size_t index;
     uint64_t ticket;
-    size_t bytes;  // With the end of the ring, if it skipped that.
+    uint32_t ring_total;  // Just after it.
   };
 
   static Tenancy<>& tenancy(std::byte* board, size_t shelf) {
@@ -120,8 +120,8 @@ class Board {
   uint64_t last_ticket_ = 0;
   std::array<Shelf, Layout::kShelves> shelves_;
   std::deque<Spill> spills_;
-  size_t spill_at_ = 0;
-  size_t spill_in_use_ = 0;
+  SpillRing ring_;
+  uint32_t ring_freed_ = 0;
 };
 
 }  // namespace sm_ll

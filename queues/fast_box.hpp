@@ -12,7 +12,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "queues/memory.hpp"
+#include "queues/spill_ring.hpp"
 
 namespace sm_ll {
 
@@ -78,51 +78,30 @@ class BoxCursor {
 
  protected:
   BoxCursor() = default;
-  explicit BoxCursor(const BoxView<Memory>& box) : box_(box) {}
+  explicit BoxCursor(const BoxView<Memory>& box) : box_(box), spill_(box.spill_bytes) {}
 
   static bool spills(size_t head_bytes, size_t body_bytes) {
     return head_bytes + body_bytes > BoxCell<Memory>::kDataBytes;
   }
-  static uint32_t padded(size_t bytes) { return static_cast<uint32_t>(round_up(bytes, kCacheLine)); }
 
   auto& half() const { return box_.cells[(position_ / 2) & (box_.cell_count - 1)].halves[position_ % 2]; }
   bool is_mid_cell() const { return position_ % 2 != 0; }
 
-  // A body never wraps: it skips the end of the ring instead.
-  uint32_t skip(size_t body_bytes) const {
-    const uint32_t left = box_.spill_bytes - spill_at_;
-    return padded(body_bytes) > left ? left : 0;
-  }
-  uint32_t spill_start(size_t body_bytes) const {
-    return padded(body_bytes) > box_.spill_bytes - spill_at_ ? 0 : spill_at_;
-  }
-
-  // The ring runs backwards, so that prefetching past the end of a body meets lines already read, not lines
-  // about to be written.
-  std::byte* spill_place(size_t body_bytes) const {
-    return box_.spill + box_.spill_bytes - spill_start(body_bytes) - padded(body_bytes);
-  }
-
   [[gnu::always_inline]] BoxPlace place(size_t head_bytes, size_t body_bytes) const {
     // Not through the array, whose bound the compiler would hold against a whole cell's data.
     std::byte* head = reinterpret_cast<std::byte*>(&half()) + sizeof(half().stamp);
-    return {head, spills(head_bytes, body_bytes) ? spill_place(body_bytes) : head + head_bytes};
+    return {head, spills(head_bytes, body_bytes) ? box_.spill + spill_.offset_for(body_bytes) : head + head_bytes};
   }
 
   [[gnu::always_inline]] void step(BoxStamp stamp) {
-    const size_t body_bytes = stamp.body_bytes();
-    if (spills(stamp.head_bytes(), body_bytes)) {
-      spilled_ += skip(body_bytes) + padded(body_bytes);
-      spill_at_ = spill_start(body_bytes) + padded(body_bytes);
-    }
+    if (spills(stamp.head_bytes(), stamp.body_bytes())) spill_.advance(stamp.body_bytes());
     position_ = stamp.shares_cell() ? position_ + 1 : (position_ | 1) + 1;
     if ((position_ & (2 * box_.cell_count - 1)) == 0) ++lap_;
   }
 
   BoxView<Memory> box_;
-  uint32_t position_ = 0;  // In halves of cells. These two totals wrap; only their differences matter.
-  uint32_t spilled_ = 0;
-  uint32_t spill_at_ = 0;
+  SpillRing spill_;
+  uint32_t position_ = 0;  // In halves of cells. It wraps; only differences matter.
   uint8_t lap_ = 1;
 };
 
@@ -132,7 +111,7 @@ class BoxWriter : public BoxCursor<Memory> {
   BoxWriter() = default;
   explicit BoxWriter(const BoxView<Memory>& box) : BoxCursor<Memory>(box) {}
 
-  size_t largest_body() const { return std::min<size_t>(this->box_.spill_bytes / 2, UINT16_MAX); }
+  size_t largest_body() const { return std::min<size_t>(this->spill_.bytes() / 2, UINT16_MAX); }
 
   // Whether the next message fits now, at place(). The head must fit a cell.
   [[gnu::always_inline]] bool reserve(size_t head_bytes, size_t body_bytes, uint16_t listed_before) {
@@ -175,8 +154,7 @@ class BoxWriter : public BoxCursor<Memory> {
     // A cell is free only once both halves are.
     if (this->position_ - (position_taken_ & ~1U) >= 2 * this->box_.cell_count) return false;
     return !this->spills(head_bytes, body_bytes) ||
-           this->spilled_ - spill_taken_ + this->skip(body_bytes) + this->padded(body_bytes) <=
-               this->box_.spill_bytes;
+this->spill_.has_room(body_bytes, spill_taken_);
   }
 
   uint32_t position_taken_ = 0;
@@ -203,7 +181,7 @@ class BoxReader : public BoxCursor<Memory> {
   [[gnu::always_inline]] void pop(BoxStamp stamp) {
     this->step(stamp);
     // Release: our reads of the message. Pairs with BoxWriter::refresh_credit.
-    this->box_.credit->store(uint64_t{this->spilled_} << 32 | this->position_, std::memory_order_release);
+    this->box_.credit->store(uint64_t{this->spill_.total()} << 32 | this->position_, std::memory_order_release);
   }
 };
 
