@@ -9,9 +9,6 @@ struct Endpoint {
   Peer* peer;
   const opal_proc_t* process;
   mca::SendGate::PeerState gate{};
-  // Each time that it is found outside MPI, we do twice as many small accesses without asking it.
-  uint64_t accesses_before_asking = 0;
-  uint64_t accesses_last_skipped = 0;
 };
 
 inline Endpoint& endpoint_of(mca_btl_base_endpoint_t* handle) { return *reinterpret_cast<Endpoint*>(handle); }

@@ -22,7 +22,7 @@ struct Done {
   uint64_t result;
 };
 
-// A put carries its data, and so does the answer to a get.
+// A put carries its data. A get is answered with the data.
 struct QuickCopy {
   uint64_t waiter;
   uint64_t offer;
@@ -32,14 +32,13 @@ struct QuickCopy {
 
 struct QuickWaiter {
   std::byte* target;
-  std::atomic<bool> is_answered = false;
+  bool is_answered = false;
 };
 
 constexpr size_t kLargestPutInMessage = 4096;
 constexpr size_t kLargestAsked = 8192;
 // About twice what the system call costs that asking would save.
 constexpr auto kPatience = 3us;
-constexpr uint64_t kFewestAccessesSkipped = 8;
 
 template <class Word>
 Word new_value(const AtomicCall& call, Word old) {
@@ -138,22 +137,16 @@ RemoteAccess::RemoteAccess(Node& node, Bulk& bulk) : node_(node), bulk_(bulk) {
 // A window's target need not be in MPI, so this never depends on it.
 bool RemoteAccess::try_at_once(Peer& peer, Direction direction, CopyRange range) {
   const size_t largest_asked = std::min(kLargestAsked, node_.home().layout().largest_body());
-  if (range.bytes <= largest_asked && try_asking(peer, direction, range)) return true;
   const std::lock_guard guard(node_.lock());
-  return bulk_.copy_now(peer, direction, range);
+  return (range.bytes <= largest_asked && try_asking(peer, direction, range)) ||
+         bulk_.copy_now(peer, direction, range);
 }
 
 // A target that is in MPI copies a few bytes sooner than the kernel would. If it is not, we take back the
 // offer.
 bool RemoteAccess::try_asking(Peer& peer, Direction direction, CopyRange range) {
-  std::unique_lock guard(node_.lock());
-  if (!peer.member || &peer == &node_.self() || node_.is_crowded() || node_.is_polling()) return false;
-  Endpoint& endpoint = endpoint_of(handle_of(peer));
-  if (endpoint.accesses_before_asking > 0) {
-    --endpoint.accesses_before_asking;
-    return false;
-  }
-  const uint64_t serial = node_.open_offer();
+  if (!peer.member || &peer == &node_.self() || node_.is_polling()) return false;
+  const uint64_t serial = node_.open_offer_unless_away(peer);
   if (serial == 0) return false;
 
   const size_t bytes_sent = direction == Direction::to_peer ? range.bytes : 0;
@@ -162,27 +155,42 @@ bool RemoteAccess::try_asking(Peer& peer, Direction direction, CopyRange range) 
   // If there is no room, the offer simply runs out.
   peer.link->try_send({Kind::remote_access, Tag::quick_copy}, head_bytes(request), bytes_sent,
                       [&](std::byte* to, Stores stores) { copy_bytes(to, range.local, bytes_sent, stores); });
-  guard.unlock();
+  const Offer<>& offer = offer_in(node_.own_mailbox(), serial);
   const Clock::time_point deadline = Clock::now() + kPatience;
-  bool is_answered = false;
-  spin_until([&] {
-    node_.poll();                                                      // The target may be asking us.
-    is_answered = waiter.is_answered.load(std::memory_order_acquire);  // Pairs with the answer's store.
-    return is_answered || (Clock::now() > deadline && offer_in(node_.own_mailbox(), serial).withdraw(serial));
-  });
-  guard.lock();
+  bool is_done = false;
+  const auto has_ended = [&] {
+    node_.poll();  // The target may be asking us.
+    const std::lock_guard guard(node_.lock());
+    const OfferState state = offer.state();
+    is_done = waiter.is_answered || state == OfferState::done;
+    return is_done || state == OfferState::failed ||
+           (state == OfferState::open && Clock::now() > deadline && node_.withdraw_offer(peer, serial));
+  };
+  {
+    const Unlocked unlocked(node_.lock());
+    spin_until(has_ended);
+  }
   node_.close_offer(serial);
-  endpoint.accesses_before_asking = endpoint.accesses_last_skipped =
-      is_answered ? 0 : std::max(2 * endpoint.accesses_last_skipped, kFewestAccessesSkipped);
-  return is_answered;
+  return is_done;
 }
 
+// The answer must not wait for room: we may leave MPI next, and the origin can no longer withdraw.
 void RemoteAccess::on_quick_copy(Peer& from, const Message& message) {
   const auto request = message.head_as<QuickCopy>();
-  if (!offer_in(from.link->mailbox(), request.offer).accept(request.offer)) return;
+  Offer<>& offer = offer_in(from.link->mailbox(), request.offer);
+  if (!offer.accept(request.offer)) return;
   auto* memory = from_id<std::byte>(request.address);
-  copy_bytes(memory, message.body.data(), message.body.size());
-  node_.post(from, {Kind::remote_access, Tag::quick_answer}, request.waiter, {memory, request.bytes_wanted});
+  if (request.bytes_wanted == 0) {
+    copy_bytes(memory, message.body.data(), message.body.size());
+    return offer.finish(request.offer, true);
+  }
+  const auto fill = [&](std::byte* to, Stores stores) {
+    copy_bytes(to, memory, request.bytes_wanted, stores);
+  };
+  if (!from.link->try_send({Kind::remote_access, Tag::quick_answer}, head_bytes(request.waiter),
+                           request.bytes_wanted, fill)) {
+    offer.finish(request.offer, false);
+  }
 }
 
 void RemoteAccess::get(Peer& peer, CopyRange range, Owner owner, const Completion& completion) {
@@ -234,7 +242,8 @@ void RemoteAccess::receive(Peer& from, const Message& message) {
     case Tag::quick_answer: {
       QuickWaiter& waiter = *from_id<QuickWaiter>(message.head_as<uint64_t>());
       copy_bytes(waiter.target, message.body.data(), message.body.size());
-      return waiter.is_answered.store(true, std::memory_order_release);  // Pairs with try_asking.
+      waiter.is_answered = true;
+      return;
     }
     case Tag::done: {
       const auto done = message.head_as<Done>();

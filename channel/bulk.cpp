@@ -115,7 +115,7 @@ bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
     if (copied) node_.counters().single_copy_bytes += part.bytes;
     return copied;
   };
-  const uint64_t serial = range.bytes >= kLeastForSingleCopy && !node_.is_crowded() ? node_.open_offer() : 0;
+  const uint64_t serial = range.bytes >= kLeastForSingleCopy ? node_.open_offer_unless_away(peer) : 0;
   if (serial == 0) return copy(range);
 
   // The lower member always takes the first half, so that data sent back and forth stays in one cache.
@@ -130,7 +130,7 @@ bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
   const bool ours_copied = copy(ours);
   Offer<>& offer = offer_in(node_.own_mailbox(), serial);
   // A helper that has accepted is in the system call and waits for nothing.
-  if (!offer.withdraw(serial)) spin_until([&] { return offer.state() != OfferState::accepted; });
+  if (!node_.withdraw_offer(peer, serial)) spin_until([&] { return offer.state() != OfferState::accepted; });
   const bool was_helped = offer.state() == OfferState::done;
   node_.close_offer(serial);
   return ours_copied && (was_helped || copy(theirs));

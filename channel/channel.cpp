@@ -50,6 +50,11 @@ void Link::drop_fragment(Fragment& fragment) { channel_->pool_.give_back(fragmen
 
 bool Link::holds_no_fragments() const { return channel_->pool_.is_idle(member_); }
 
+bool Link::is_drained() {
+  channel_->drain_acks();
+  return holds_no_fragments() && (!outgoing_.is_open() || outgoing_.is_drained());
+}
+
 // The receiver learns of the claim from the fragment being sent, which precedes all that the box carries.
 void Link::claim_box() {
   const Layout& layout = channel_->layout_;

@@ -94,6 +94,9 @@ class alignas(kCacheLine) Link {
   void send_fragment(Fragment& fragment, Label label);
   void drop_fragment(Fragment& fragment);
 
+  // Whether the other end has read all that was sent.
+  bool is_drained();
+
   Mailbox& mailbox() const { return *mailbox_; }
   Counters& counters() const { return *counters_; }
   Channel& channel() const { return *channel_; }

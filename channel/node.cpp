@@ -118,6 +118,12 @@ Peer& Node::guest(const Card& card) {
   return guests_->peer(card);
 }
 
+uint64_t Node::open_offer_unless_away(Peer& peer) {
+  if (is_crowded_ || (peer.has_missed_offer && !peer.link->is_drained())) return 0;
+  peer.has_missed_offer = false;
+  return open_offer();
+}
+
 void Node::enqueue(Peer& peer, Fifo<Outbound>& queue, Outbound& outbound) {
   const bool is_first = queue.empty();
   queue.push(outbound);

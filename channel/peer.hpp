@@ -31,6 +31,7 @@ struct Peer {
   Fifo<Outbound> messages;
   Fifo<Outbound> bulk;
   bool is_backlogged = false;
+  bool has_missed_offer = false;
   std::optional<uint32_t> member;  // Its place in our job's segment.
   void* endpoint = nullptr;        // The BTL's.
   SingleCopy single_copy;

@@ -10,6 +10,8 @@ using mca::TypedBuffer;
 // From here on a block is worth a message of its own.
 constexpr size_t kLeastDirectBlock = 4096;
 constexpr int kPeersAtOnce = 16;
+// Open MPI's algorithms add and multiply counts in an int, and we give them counts of bytes.
+constexpr size_t kMostBytesCounted = INT_MAX / 2;
 
 // For each other rank, receives `incoming(rank)` and sends `outgoing(rank)`; either may be nullptr.
 // `meanwhile` runs once the first messages are under way.
@@ -39,7 +41,7 @@ void bcast_by_messages(Module& module, const TypedBuffer& buffer, int root) {
   Team& team = module.team();
   const Table& table = module.paced();
   const bool is_root = root == team.rank();
-  if (team.size() == 2 || buffer.bytes() > INT_MAX) {
+  if (team.size() == 2 || buffer.bytes() > kMostBytesCounted) {
     const Tree::Route route = team.by_cache().route_from(root);
     if (!is_root) team.messages().receive(buffer, route.source);
     for (const int reader : route.readers) team.messages().start_send(buffer, reader);
@@ -91,14 +93,16 @@ void allgather_by_messages(Module& module, const Collection& call) {
   Team& team = module.team();
   const Table& table = module.unpaced();
   const auto copy_own = [&] { copy_unless(call.is_in_place, call.all.of(team.rank()), call.own); };
-  if (call.own.bytes() >= kLeastDirectBlock && (team.is_on_one_node() || call.own.bytes() > INT_MAX)) {
+  if ((call.own.bytes() >= kLeastDirectBlock && team.is_on_one_node()) ||
+      call.own.bytes() * team.size() > kMostBytesCounted) {
     return exchange_with_all(
         team, [&](int rank) { return call.all.of(rank); }, [&](int) { return call.own; }, copy_own);
   }
   copy_own();
   AsBytes all(call.all.all(team.size()), true);
-  check(table.coll_allgather(MPI_IN_PLACE, 0, MPI_BYTE, all.data(), static_cast<int>(call.own.bytes()),
-                             MPI_BYTE, module.communicator(), table.coll_allgather_module));
+  const int block = static_cast<int>(call.own.bytes());  // Even in place, the send count picks the algorithm.
+  check(table.coll_allgather(MPI_IN_PLACE, block, MPI_BYTE, all.data(), block, MPI_BYTE,
+                             module.communicator(), table.coll_allgather_module));
   all.write_back();
 }
 

@@ -90,7 +90,8 @@ class BoxCursor {
   [[gnu::always_inline]] BoxPlace place(size_t head_bytes, size_t body_bytes) const {
     // Not through the array, whose bound the compiler would hold against a whole cell's data.
     std::byte* head = reinterpret_cast<std::byte*>(&half()) + sizeof(half().stamp);
-    return {head, spills(head_bytes, body_bytes) ? box_.spill + spill_.offset_for(body_bytes) : head + head_bytes};
+    return {head,
+            spills(head_bytes, body_bytes) ? box_.spill + spill_.offset_for(body_bytes) : head + head_bytes};
   }
 
   [[gnu::always_inline]] void step(BoxStamp stamp) {
@@ -131,6 +132,11 @@ class BoxWriter : public BoxCursor<Memory> {
     return std::exchange(position_taken_, static_cast<uint32_t>(credit)) != static_cast<uint32_t>(credit);
   }
 
+  bool is_drained() {
+    refresh_credit();
+    return position_taken_ == this->position_;
+  }
+
   [[gnu::always_inline]] void publish(BoxStamp stamp, bool is_in_burst) {
     if (!is_in_burst || this->is_mid_cell() || !fits_half(stamp.head_bytes(), stamp.body_bytes()))
       return store(stamp);
@@ -153,8 +159,7 @@ class BoxWriter : public BoxCursor<Memory> {
   [[gnu::always_inline]] bool has_room(size_t head_bytes, size_t body_bytes) const {
     // A cell is free only once both halves are.
     if (this->position_ - (position_taken_ & ~1U) >= 2 * this->box_.cell_count) return false;
-    return !this->spills(head_bytes, body_bytes) ||
-this->spill_.has_room(body_bytes, spill_taken_);
+    return !this->spills(head_bytes, body_bytes) || this->spill_.has_room(body_bytes, spill_taken_);
   }
 
   uint32_t position_taken_ = 0;
@@ -181,7 +186,8 @@ class BoxReader : public BoxCursor<Memory> {
   [[gnu::always_inline]] void pop(BoxStamp stamp) {
     this->step(stamp);
     // Release: our reads of the message. Pairs with BoxWriter::refresh_credit.
-    this->box_.credit->store(uint64_t{this->spill_.total()} << 32 | this->position_, std::memory_order_release);
+    this->box_.credit->store(uint64_t{this->spill_.total()} << 32 | this->position_,
+                             std::memory_order_release);
   }
 };
 

@@ -183,6 +183,60 @@ TEST(PassiveTarget, PutsAndGetsNeedNoHelpFromTheirTarget) {
   if (rank_in(node) == 1) memory.require_holds(key_of(99, kBytes));
 }
 
+TEST(PassiveTarget, RequestsThatWereTakenBackLeaveRoomForMessages) {
+  const Communicator node = Communicator::node();
+  SM_LL_NEEDS(size_of(node) >= 2, "2 ranks on a node");
+  constexpr int kBytes = 16 * kKiB;
+  Payload memory = Payload::blank(kBytes);
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create(memory.data(), kBytes, 1, MPI_INFO_NULL, node, &window);
+  SideChannel side(node);
+  if (rank_in(node) == 1) {
+    side.stay_outside_until_woken();
+    receive_checked(8, 1, 0, 0, node);
+  } else if (rank_in(node) == 0) {
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
+    for (int round = 0; round < 10'000; ++round) {
+      MPI_Put(memory.data(), kBytes, MPI_BYTE, 1, 0, kBytes, MPI_BYTE, window);
+      MPI_Win_flush(1, window);
+    }
+    MPI_Win_unlock(1, window);
+    send_checked(8, 1, 1, 0, node);
+    side.wake(1);
+  }
+  MPI_Win_free(&window);
+}
+
+TEST(PassiveTarget, MayLeaveMpiAfterAPutThoughItHasSendsQueued) {
+  const Communicator node = Communicator::node();
+  SM_LL_NEEDS(size_of(node) >= 2, "2 ranks on a node");
+  const int rank = rank_in(node);
+  int landed = 0;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create(&landed, sizeof(landed), 1, MPI_INFO_NULL, node, &window);
+  MPI_Win_lock_all(0, window);
+  SideChannel side(node);
+  for (int round = 1; round <= 5; ++round) {
+    Transfers backlog(node);
+    for (int index = 0; rank == 1 && index < 5000; ++index) backlog.send(kKiB, key_of(index), 0);
+    if (rank == 1) {
+      side.wake(0);
+      while (std::atomic_ref(landed) != round) has_arrived(0, kSignalTag, node);
+      side.stay_outside_until_woken();
+    } else if (rank == 0) {
+      side.stay_outside_until_woken();
+      MPI_Put(&round, 1, MPI_INT, 1, 0, 1, MPI_INT, window);
+      MPI_Win_flush(1, window);
+      side.wake(1);
+    }
+    for (int index = 0; rank == 0 && index < 5000; ++index) backlog.receive(kKiB, key_of(index), 1);
+    backlog.finish();
+    MPI_Barrier(node);
+  }
+  MPI_Win_unlock_all(window);
+  MPI_Win_free(&window);
+}
+
 TEST(LaneAway, ManyPeersOutsideMpiDoNotStallAnother) {
   const Communicator node = Communicator::node();
   SM_LL_NEEDS(size_of(node) >= 7, "7 ranks on a node");
