@@ -14,6 +14,7 @@ constexpr size_t kKiB = 1024;
 constexpr size_t kPage = 4 * kKiB;
 // Stock's eager limit, which programs rely on: every budget has fragments of this size.
 constexpr size_t kEagerBody = 4 * kKiB;
+constexpr size_t kLargestBody = 32 * kKiB;
 // A pair's messages in flight must stay below the range of BoxStamp::listed_before.
 constexpr size_t kMostFragmentsPerClass = 8192;
 
@@ -32,6 +33,7 @@ Layout::Layout(const Shape& shape) : members(shape.members), senders(shape.sende
   share_bytes = round_down((shape.bytes_per_sender * senders - overhead) / senders, kPage);
 
   divide_boxes(std::min(shape.boxes, members - 1), share_bytes / 4);
+  add_trays(share_bytes / 4);
   if (shape.has_board != 0 && members > 1) divide_board(share_bytes * 5 / 16);
   divide_pool(share_bytes - boxes * box_bytes - board_bytes);
 }
@@ -44,6 +46,16 @@ void Layout::divide_boxes(uint32_t wanted, size_t bytes) {
   box_bytes = round_down(std::min(bytes / boxes, kLargestBox), kLinePair);
   box_cells = static_cast<uint32_t>(std::min<size_t>(std::bit_floor(box_bytes / 2 / kCacheLine), 512));
   box_spill_bytes = static_cast<uint32_t>(box_bytes - kLinePair - box_cells * kCacheLine);
+}
+
+// Only from a budget that has room for enough to carry a whole exchange.
+void Layout::add_trays(size_t bytes) {
+  constexpr size_t kFewestTrays = 8;
+  constexpr size_t kMostTrays = 16;
+  if (boxes == 0 || bytes / boxes < kFewestTrays * kEagerBody) return;
+  tray_bytes = static_cast<uint32_t>(std::min(std::bit_floor(bytes / boxes / kFewestTrays), kLargestBody));
+  box_trays = static_cast<uint32_t>(std::min(bytes / boxes / tray_bytes, kMostTrays));
+  box_bytes += size_t{box_trays} * tray_bytes;
 }
 
 void Layout::divide_board(size_t bytes) {
@@ -59,7 +71,7 @@ void Layout::divide_board(size_t bytes) {
 }
 
 void Layout::divide_pool(size_t bytes) {
-  const size_t largest = std::clamp(std::bit_floor(bytes / 12), kEagerBody, 32 * kKiB);
+  const size_t largest = std::clamp(std::bit_floor(bytes / 12), kEagerBody, kLargestBody);
   classes = {{{192, 0}, {kKiB + kCacheLine, 0}, {kEagerBody, 0}, {largest, 0}}};
   // Largest first, so that the smaller classes get what rounding leaves.
   constexpr std::array<size_t, kSizeClasses> kSixthsOfTheRest{6, 3, 3, 3};

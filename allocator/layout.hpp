@@ -53,11 +53,13 @@ struct Layout {
   size_t shares_at = 0;
   size_t share_bytes = 0;
 
-  // A box: credit, cells, spill.
+  // A box: credit, cells, spill, trays.
   uint32_t boxes = 0;
   size_t box_bytes = 0;
   uint32_t box_cells = 0;
   uint32_t box_spill_bytes = 0;
+  uint32_t box_trays = 0;
+  uint32_t tray_bytes = 0;
 
   // The board: directory, shelves (each: notices, receipts), spill.
   size_t board_bytes = 0;
@@ -70,6 +72,7 @@ struct Layout {
 
  private:
   void divide_boxes(uint32_t wanted, size_t bytes);
+  void add_trays(size_t bytes);
   void divide_board(size_t bytes);
   void divide_pool(size_t bytes);
 };

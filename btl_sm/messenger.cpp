@@ -7,7 +7,6 @@ namespace {
 
 // Up to here a second copy costs less than going by the list instead of the box.
 constexpr size_t kLargestPrivateMessage = 256;
-constexpr size_t kBytesPrefetched = 1024;
 constexpr size_t kLeastAligned = 512;
 
 struct Head {
@@ -144,10 +143,6 @@ void Messenger::next_round() {
 }
 
 void Messenger::receive(Peer& from, const Message& message) {
-  // Else the data would be asked for only after the header had arrived and been matched.
-  for (size_t at = 0; at < std::min(message.body.size(), kBytesPrefetched); at += kCacheLine) {
-    __builtin_prefetch(message.body.data() + at);
-  }
   if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A guest may send before our add_procs.
   mca_btl_base_endpoint_t* handle = handle_of(from);
   const Unlocked unlocked(node_.lock());

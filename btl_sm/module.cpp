@@ -227,9 +227,11 @@ int progress() {
     if (node.is_crowded()) opal_progress_yield_when_idle = true;
     state->runtime.notice_threads();
     state->messenger.next_round();
+    // The wait loop polls by itself, and more here would only make messages unexpected. Open MPI yields on 0.
+    if (state->runtime.is_progressing_for_waiter()) return node.poll() + 1;
     int moved = 0;
     for (int now = 1; now != 0 && moved < kMostPerCall; moved += now) now = node.poll();
-    return moved + (state->runtime.is_progressing_for_waiter() ? 1 : 0);  // Open MPI yields on 0.
+    return moved;
   });
 }
 

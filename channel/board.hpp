@@ -3,7 +3,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 #include <vector>
 
 #include "channel/channel.hpp"
@@ -29,9 +28,32 @@ class Board {
   };
 
   // The caller holds the node's lock, then fills the draft and publishes it without.
-  Draft open(uint64_t key, uint64_t step, size_t bytes, std::span<const uint16_t> readers);
+  [[gnu::always_inline]] Draft open(uint64_t key, uint64_t step, size_t bytes,
+                                    std::span<const uint16_t> readers) {
+    if (shelves_[current_].key != key && !turn_to(key)) [[unlikely]]
+      return {.is_blocked_by_other_key = true};
+    const size_t index = index_of(step);
+    if (!is_read(current_, index)) return {};
 
-  void publish(const Draft& draft, uint64_t step, std::span<const uint16_t> readers) const {
+    uint16_t spill_line = 0;
+    Stores stores = Stores::cached;
+    if (bytes > Notice<>::kDataBytes) {
+      if (!try_free_spill(bytes)) return {.is_blocked_by_other_key = spills_.front().shelf != current_};
+      spill_line = take_spill(bytes, index);
+      stores = stores_for(bytes, readers.back());
+    }
+
+    Posting& posting = shelves_[current_].postings[index];
+    posting.ticket = shelves_[current_].last_ticket = ++last_ticket_;
+    for (const uint16_t reader : readers) posting.readers.push_back(reader);
+    Notice<>& notice = notices(own_, current_)[index];
+    return {&notice,        data_of(own_, notice, bytes, spill_line),
+            posting.ticket, static_cast<uint32_t>(bytes),
+            spill_line,     stores};
+  }
+
+  [[gnu::always_inline]] void publish(const Draft& draft, uint64_t step,
+                                      std::span<const uint16_t> readers) const {
     // Only now: each store takes the line from the polling readers, who take it back.
     draft.notice->bytes = draft.bytes;
     draft.notice->spill_line = draft.spill_line;
@@ -41,12 +63,16 @@ class Board {
     for (const uint16_t reader : readers) channel_.mailbox(reader).ring();
   }
 
+  // For a writer that runs ahead: takes the lines of its next notices from their readers. With the lock.
+  static constexpr size_t kClaimedAtOnce = 8;
+  void claim_notices(uint64_t key, uint64_t step);
+
   struct Reading {
     std::span<const std::byte> data;
-    Receipt<>* receipt;
-    uint64_t ticket;
-    Mailbox* writer;
-    bool is_handed_back;
+    Receipt<>* receipt = nullptr;
+    uint64_t ticket = 0;
+    Mailbox* writer = nullptr;
+    bool is_handed_back = false;
 
     // Ends the use of the data.
     void sign() const {
@@ -56,19 +82,22 @@ class Board {
     }
   };
 
-  // Needs no lock.
-  [[gnu::always_inline]] std::optional<Reading> look(uint16_t writer, uint64_t key, uint64_t step) const {
+  // Fills in `reading` if the notice is there. Needs no lock.
+  [[gnu::always_inline]] bool look(uint16_t writer, uint64_t key, uint64_t step, Reading& reading) const {
     std::byte* board = channel_.at(layout_.board_at(writer));
     for (size_t shelf = 0; shelf < Layout::kShelves; ++shelf) {
       const Notice<>& notice = notices(board, shelf)[index_of(step)];
       if (!tenancy(board, shelf).shows(key, notice, step)) continue;
-      return Reading{{data_of(board, notice, notice.bytes, notice.spill_line), notice.bytes},
-                     &receipt(board, shelf, channel_.self()),
-                     notice.ticket,
-                     &channel_.mailbox(writer),
-                     notice.is_handed_back};
+      __builtin_prefetch(&notices(board, shelf)[index_of(step + 1)]);
+      reading = {{data_of(board, notice, notice.bytes, notice.spill_line), notice.bytes},
+                 &receipt(board, shelf, channel_.self()),
+                 notice.ticket,
+                 &channel_.mailbox(writer),
+                 notice.is_handed_back};
+      prefetch_start(reading.data);
+      return true;
     }
-    return std::nullopt;
+    return false;
   }
 
  private:
@@ -108,16 +137,33 @@ class Board {
   }
   size_t index_of(uint64_t step) const { return step & (layout_.shelf_notices - 1); }
 
-  Stores stores_for(size_t bytes, size_t shelf, uint16_t reader);
-  bool refresh_receipt(size_t shelf, uint16_t reader);
-  bool is_read(size_t shelf, size_t index);
-  std::optional<size_t> shelf_for(uint64_t key);
-  std::optional<uint16_t> take_spill(size_t bytes, size_t shelf, size_t index);
+  // True if it has changed.
+  bool refresh_receipt(size_t shelf, uint16_t reader) {
+    const uint64_t ticket = receipt(own_, shelf, reader).last_signed();
+    return std::exchange(shelves_[shelf].signed_up_to[reader], ticket) != ticket;
+  }
+
+  [[gnu::always_inline]] bool is_read(size_t shelf, size_t index) {
+    Posting& posting = shelves_[shelf].postings[index];
+    for (; !posting.readers.empty(); posting.readers.pop_back()) {
+      const uint16_t reader = posting.readers.back();
+      const uint64_t& signed_up_to = shelves_[shelf].signed_up_to[reader];
+      if (signed_up_to < posting.ticket) refresh_receipt(shelf, reader);
+      if (signed_up_to < posting.ticket) return false;
+    }
+    return true;
+  }
+
+  bool turn_to(uint64_t key);
+  bool try_free_spill(size_t bytes);
+  uint16_t take_spill(size_t bytes, size_t index);
+  Stores stores_for(size_t bytes, uint16_t reader);
 
   Channel& channel_;
   const Layout& layout_;
   std::byte* own_;
   uint64_t last_ticket_ = 0;
+  size_t current_ = 0;  // The shelf used last.
   std::array<Shelf, Layout::kShelves> shelves_;
   std::deque<Spill> spills_;
   SpillRing ring_;

@@ -42,9 +42,8 @@ class AddressExport final : public Export {
 
 size_t piece_size(size_t bytes, const Link& link) {
   constexpr size_t kSmallest = size_t{4} << 10;
-  const size_t pieces =
-      link.distance.stores_for(bytes) == Stores::streaming ? 4 : 8;  // Each then ends in a fence.
-  return std::clamp(std::bit_floor(bytes / pieces), kSmallest, link.channel().layout().largest_body());
+  constexpr size_t kPieces = 4;
+  return std::clamp(std::bit_floor(bytes / kPieces), kSmallest, link.channel().layout().largest_body());
 }
 
 Outbound::Step Export::send_next(Link& link) {
@@ -75,18 +74,21 @@ void Bulk::pull(Peer& peer, const RemoteBuffer& source, size_t bytes, Pull& pull
   }
 
   const bool may_copy = is_contiguous && peer.single_copy.is_allowed(peer.card);
-  const bool is_large = bytes >= kLeastForSingleCopy;
-  pull.method_ = Method::pipeline;
-  // On a crowded node the sender is probably not running, so a pipeline would cost switches.
-  if (may_copy && is_large && node_.is_crowded()) {
-    pull.method_ = Method::single_copy;
-  } else if (may_copy && is_large) {
-    if (!peer.tuner) peer.tuner = std::make_unique<Tuner>();
-    pull.method_ = peer.tuner->choose(bytes);
-    pull.began_ = Clock::now();
-  }
+  pull.method_ = may_copy && bytes >= kLeastForSingleCopy ? choose_method(pull) : Method::pipeline;
   if (pull.method_ == Method::single_copy && try_single_copy(pull)) return;
   ask_for_pipeline(pull, may_copy && source.owner != Owner::waiting && pull.method_ != Method::single_copy);
+}
+
+Method Bulk::choose_method(Pull& pull) {
+  Peer& peer = *pull.peer_;
+  // The sender is probably not running, so a pipeline would cost switches.
+  if (node_.is_crowded()) return Method::single_copy;
+  // The tuner would err in an exchange: whoever takes the single copy first gains, at the other's cost.
+  peer.link->measure_distance(pull.bytes_);
+  if (peer.link->distance.is_measured_near()) return Method::pipeline;
+  if (!peer.tuner) peer.tuner = std::make_unique<Tuner>();
+  pull.began_ = Clock::now();
+  return peer.tuner->choose(pull.bytes_);
 }
 
 void Bulk::release(Peer& peer, uint64_t export_id) {
@@ -203,8 +205,11 @@ void Bulk::on_fetch(Peer& from, const Message& message) {
 void Bulk::on_data(const Message& message) {
   Pull& pull = *from_id<Pull>(message.head_as<uint64_t>());
   if (pull.offer_ != 0) close_offer(pull);
-  pull.cursor.write(message.body.data(), message.body.size(),
-                    pull.bytes_ < kLeastPastTheCache ? Stores::cached : Stores::streaming);
+  if (pull.bytes_ < kLeastPastTheCache) {
+    message.move_body(pull.cursor, message.body.size());
+  } else {
+    pull.cursor.write(message.body.data(), message.body.size(), Stores::streaming);
+  }
   pull.left_ -= message.body.size();
   if (pull.left_ == 0) finish(pull);
 }

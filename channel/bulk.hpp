@@ -87,6 +87,7 @@ class Bulk final : private Receiver, private Chore {
   void receive(Peer& from, const Message& message) override;
   int run() override;  // Takes back pipelines that the sender has not begun.
 
+  Method choose_method(Pull& pull);
   bool try_single_copy(Pull& pull);
   void ask_for_pipeline(Pull& pull, bool is_revocable);
   void finish(Pull& pull);

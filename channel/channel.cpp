@@ -8,6 +8,12 @@ constexpr uint16_t kMessagesBeforeClaim = 32;
 // Acks are taken in batches, early enough that the fragments in use stay in the cache.
 constexpr size_t kFragmentsBeforeDrain = 64;
 
+struct TrayNote {
+  size_t offset;
+  size_t bytes;
+};
+static_assert(Fragment::kInlineBytes + sizeof(TrayNote) <= BoxCell<>::kDataBytes);
+
 Mailbox& mailbox_in(const Segment& segment, const Layout& layout, uint32_t member) {
   return *reinterpret_cast<Mailbox*>(segment.bytes().data() + layout.mailbox_at(member));
 }
@@ -64,6 +70,31 @@ void Link::claim_box() {
   if (index >= layout.boxes) return;
   claimed_box_ = static_cast<uint8_t>(index + 1);
   outgoing_ = BoxWriter<>(channel_->box(member_, index));
+  tray_bytes_ = layout.tray_bytes;
+  std::byte* box_end = channel_->at(layout.box_at(member_, index) + layout.box_bytes);
+  for (size_t tray = 1; tray <= layout.box_trays; ++tray) trays_.push_back(box_end - tray * tray_bytes_);
+}
+
+std::byte* Link::take_tray(size_t head_bytes, size_t body_bytes) {
+  measure_distance(body_bytes);
+  if (!outgoing_.reserve(head_bytes, sizeof(TrayNote), listed_out_)) return nullptr;
+  std::byte* tray = trays_.back();
+  trays_.pop_back();
+  return tray;
+}
+
+void Link::send_tray(std::span<std::byte> tray, Label label, std::span<const std::byte> head) {
+  const size_t offset = static_cast<size_t>(tray.data() - channel_->at(0));
+  try_send_boxed(label.with(Carriage::on_tray), head, sizeof(TrayNote), [&](std::byte* to, Stores) {
+    const TrayNote note{offset, tray.size()};
+    std::memcpy(to, &note, sizeof(note));
+  });
+}
+
+std::span<std::byte> Link::tray_named_in(const std::byte* body) const {
+  TrayNote note{};
+  std::memcpy(&note, body, sizeof(note));
+  return {channel_->at(note.offset), note.bytes};
 }
 
 Channel::Channel(Segment segment, const Layout& layout, uint32_t self, Counters& counters)
@@ -100,8 +131,6 @@ void Channel::push(QueueEnds<>& queue, Fragment& fragment) const {
 void Channel::acknowledge(Link& link) {
   Fragment& fragment = *std::exchange(next_listed_, nullptr);
   ++link.listed_in_;
-  if (!Label(fragment.label).is_streamed() && link.member_ != self_)
-    hand_back(fragment.body(), fragment.body_bytes);
   if (fragment.box != 0 && !link.incoming_.is_open()) {
     link.incoming_ = BoxReader<>(box(self_, fragment.box - 1U));
     boxed_.push_back(&link);

@@ -20,6 +20,9 @@ struct Peer;
 // What to do with a message that fits the pair's box when that is full.
 enum class WhenBoxIsFull { use_list, refuse };
 
+// What a look for one particular message found.
+enum class Found : uint8_t { nothing, wanted, other };
+
 // Both directions between this member and one other.
 class alignas(kCacheLine) Link {
  public:
@@ -27,6 +30,11 @@ class alignas(kCacheLine) Link {
   template <class Fill>
   [[gnu::always_inline]] bool try_send(Label label, std::span<const std::byte> head, size_t body_bytes,
                                        Fill&& fill, WhenBoxIsFull when_full = WhenBoxIsFull::use_list) {
+    if (std::byte* tray = suits_tray(body_bytes) ? take_tray(head.size(), body_bytes) : nullptr) {
+      fill(tray, Stores::cached);
+      send_tray({tray, body_bytes}, label, head);
+      return true;
+    }
     if (try_send_boxed(label, head, body_bytes, fill)) [[likely]]
       return true;
     if (when_full == WhenBoxIsFull::refuse && fits_box(body_bytes)) return false;
@@ -34,7 +42,7 @@ class alignas(kCacheLine) Link {
     if (fragment == nullptr) return false;
     const Stores stores = distance.stores_for(body_bytes);
     fill(fragment->body(), stores);
-    send_fragment(*fragment, label.streamed_if(stores == Stores::streaming));
+    send_fragment(*fragment, label.with(carriage_of(stores)));
     return true;
   }
 
@@ -44,15 +52,14 @@ class alignas(kCacheLine) Link {
                                              Fill&& fill) {
     if (!fits_box(body_bytes) || !outgoing_.reserve(head.size(), body_bytes, listed_out_)) [[unlikely]]
       return false;
-    distance.measure_now_and_then(body_bytes, [this] { return outgoing_.refresh_credit(); });
+    measure_distance(body_bytes);
     const Stores stores = distance.stores_for(body_bytes);
     const BoxPlace place = outgoing_.place(head.size(), body_bytes);
     // The body first: a store to the cell takes its line from the polling reader, who takes it back.
     fill(place.body, stores);
     if (!head.empty()) std::memcpy(place.head, head.data(), head.size());
-    outgoing_.publish(
-        {label.streamed_if(stores == Stores::streaming).bits(), head.size(), body_bytes, listed_out_},
-        is_in_burst_);
+    outgoing_.publish({label.with(carriage_of(stores)).bits(), head.size(), body_bytes, listed_out_},
+                      is_in_burst_);
     is_in_burst_ = true;
     ++counters_->box_sends;
     mailbox_->ring();
@@ -78,11 +85,17 @@ class alignas(kCacheLine) Link {
   [[gnu::always_inline]] bool take_boxed(Take&& take) {
     const BoxStamp stamp = incoming_.peek();
     if (!incoming_.is_new(stamp) || stamp.listed_before() != listed_in_) return false;
-    const BoxPlace place = incoming_.front(stamp);
-    const Label label(stamp.label());
-    if (!stamp.is_filler() && !take(Message{label, place.head, {place.body, stamp.body_bytes()}}))
-      return false;
-    if (!label.is_streamed()) hand_back(place.body, stamp.body_bytes());
+    if (!stamp.is_filler()) [[likely]] {
+      const BoxPlace place = incoming_.front(stamp);
+      const Label label(stamp.label());
+      const bool is_on_tray = label.carriage() == Carriage::on_tray;
+      const std::span<std::byte> body =
+          is_on_tray ? tray_named_in(place.body) : std::span(place.body, stamp.body_bytes());
+      const Message message{label, place.head, body};
+      prefetch_start(message.body);
+      if (!take(message)) return false;
+      is_on_tray ? trays_.push_back(body.data()) : message.finish();
+    }
     incoming_.pop(stamp);
     is_in_burst_ = false;
     mailbox_->ring();
@@ -93,6 +106,12 @@ class alignas(kCacheLine) Link {
   Fragment* take_fragment(std::span<const std::byte> head, size_t body_bytes);
   void send_fragment(Fragment& fragment, Label label);
   void drop_fragment(Fragment& fragment);
+
+  // Call for each body that goes either way.
+  [[gnu::always_inline]] void measure_distance(size_t bytes) {
+    distance.measure_now_and_then(bytes,
+                                  [this] { return outgoing_.is_open() && outgoing_.refresh_credit(); });
+  }
 
   // Whether the other end has read all that was sent.
   bool is_drained();
@@ -112,6 +131,15 @@ class alignas(kCacheLine) Link {
   }
   static constexpr size_t kSmallestPiece = 128;
 
+  // A tray belongs to whichever end read it last, and so has its lines in the cache: in an exchange, they
+  // cross between the cores once for each message, where those of a ring cross twice.
+  bool suits_tray(size_t body_bytes) const {
+    return body_bytes > BoxCell<>::kDataBytes && body_bytes <= tray_bytes_ && !trays_.empty();
+  }
+  std::byte* take_tray(size_t head_bytes, size_t body_bytes);
+  void send_tray(std::span<std::byte> tray, Label label, std::span<const std::byte> head);
+  std::span<std::byte> tray_named_in(const std::byte* body) const;
+
   bool holds_no_fragments() const;
   void claim_box();
 
@@ -125,6 +153,8 @@ class alignas(kCacheLine) Link {
   uint8_t claimed_box_ = 0;
   bool is_in_burst_ = false;  // We have sent since we last received.
   bool has_tried_claim_ = false;
+  uint32_t tray_bytes_ = 0;  // Set with the outgoing box.
+  std::vector<std::byte*> trays_;
   Channel* channel_ = nullptr;
 };
 
@@ -146,17 +176,33 @@ class Channel {
         return true;
       });
     }
-    if (next_listed_ == nullptr) next_listed_ = pop(fragments_);
-    if (next_listed_ == nullptr) return delivered;
+    if (!has_listed()) return delivered;
 
     // Otherwise the box holds earlier messages of this pair, which the next calls deliver.
     Fragment& fragment = *next_listed_;
     Link& link = links_[fragment.source];
     if (fragment.boxed_before == link.incoming_.position()) {
-      deliver(link, Message{Label(fragment.label), fragment.head, {fragment.body(), fragment.body_bytes}});
+      const Message message{Label(fragment.label), fragment.head, {fragment.body(), fragment.body_bytes}};
+      prefetch_start(message.body);
+      deliver(link, message);
+      message.finish();
       acknowledge(link);
     }
     return delivered + 1;
+  }
+
+  // Shows `take` the first message that it finds in a box, and removes it if that returns true.
+  template <class Take>
+  [[gnu::always_inline]] Found look_for(Take&& take) {
+    for (Link* link : boxed_) {
+      Found found = Found::nothing;
+      link->take_boxed([&](const Message& message) __attribute__((always_inline)) {
+        found = take(message) ? Found::wanted : Found::other;
+        return found == Found::wanted;
+      });
+      if (found != Found::nothing) return found;
+    }
+    return has_listed() ? Found::other : Found::nothing;
   }
 
   // Takes back the fragments that receivers have finished with. It delivers nothing, so it starts no sends.
@@ -183,6 +229,10 @@ class Channel {
   Fragment* pop(QueueConsumer<>& queue) const {
     const Offset offset = queue.pop(link_at());
     return offset == Offset::none ? nullptr : fragment_at(offset);
+  }
+  [[gnu::always_inline]] bool has_listed() {
+    if (next_listed_ == nullptr) next_listed_ = pop(fragments_);
+    return next_listed_ != nullptr;
   }
   void push(QueueEnds<>& queue, Fragment& fragment) const;
   void acknowledge(Link& link);

@@ -1,9 +1,13 @@
 // The copy loops.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
+
+#include "queues/memory.hpp"
 
 namespace sm_ll {
 
@@ -22,14 +26,34 @@ inline bool has_small_cache_domains() {
 #endif
 }
 
+// Below this, the C library's copy is as good as ours.
+inline constexpr size_t kLeastLongCopy = 512;
+
+// memcpy, for at least kLeastLongCopy bytes.
+void copy_long(std::byte* to, const std::byte* from, size_t bytes);
+
+inline bool is_worth_handing_back(size_t bytes) {
+  return bytes >= kLeastLongCopy && has_small_cache_domains();
+}
+
 // For the only reader of a buffer that is about to be written again. These processors move a line whole to
 // a core that keeps modifying it; one that is merely read gets shared, and then costs its writer three to
 // five times as much to take back.
 inline void hand_back(const std::byte* start, size_t bytes) {
-  constexpr size_t kLine = 64;
-  if (bytes < 8 * kLine || !has_small_cache_domains()) return;
-  auto* lines = const_cast<volatile std::byte*>(start);
-  for (size_t at = 0; at < bytes; at += kLine) lines[at] = std::byte{};
+  if (!is_worth_handing_back(bytes)) return;
+  claim_lines(round_up(bytes, kCacheLine) / kCacheLine,
+              [start](size_t line) { return const_cast<std::byte*>(start) + line * kCacheLine; });
+}
+
+// Both in one pass, where that is worth it.
+void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes);
+
+// For data from another core, which would otherwise be asked for only when the copy begins.
+[[gnu::always_inline]] inline void prefetch_start(std::span<const std::byte> data) {
+  constexpr size_t kBesideItsFlag = 40;
+  constexpr size_t kMostBytes = 1024;
+  if (data.size() <= kBesideItsFlag) return;
+  for (size_t at = 0; at < std::min(data.size(), kMostBytes); at += kCacheLine) __builtin_prefetch(&data[at]);
 }
 
 // memcpy, without the call for what fits a cache line.
@@ -39,7 +63,7 @@ inline void hand_back(const std::byte* start, size_t bytes) {
     std::memcpy(to + bytes - kWidth, from + bytes - kWidth, kWidth);
   };
   if (bytes > 32) {
-    std::memcpy(to, from, bytes);
+    bytes < kLeastLongCopy ? void(std::memcpy(to, from, bytes)) : copy_long(to, from, bytes);
   } else if (bytes > 16) {
     both_ends.operator()<16>();
   } else if (bytes >= 8) {

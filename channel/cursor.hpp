@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <utility>
 
 #include "channel/copy.hpp"
 
@@ -26,6 +27,7 @@ class Cursor {
 
   void reset() { packer_.reset(); }
 
+  bool has_gaps() const { return packer_ != nullptr; }
   // Null if the buffer has gaps.
   std::byte* contiguous() const { return at_; }
 
@@ -42,6 +44,9 @@ class Cursor {
     copy_bytes(at_, from, bytes, stores);
     at_ += bytes;
   }
+
+  // For a contiguous buffer: where the skipped bytes are.
+  std::byte* skip(size_t bytes) { return std::exchange(at_, at_ + bytes); }
 
  private:
   [[gnu::noinline]] void pack_streaming(std::byte* to, size_t bytes) {

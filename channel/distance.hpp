@@ -14,8 +14,10 @@ class Distance {
   void assume(bool shares_cache) { score_ = shares_cache ? 0 : kMostScore; }
 
   Stores stores_for(size_t bytes) const {
-    return score_ > kMostScore / 2 && bytes >= kLeastStreamed ? Stores::streaming : Stores::cached;
+    return is_far() && bytes >= kLeastStreamed ? Stores::streaming : Stores::cached;
   }
+
+  bool is_measured_near() const { return has_small_cache_domains() && !is_far(); }
 
   // Call for each body sent. `load` reads a word that the peer writes, and says whether it had changed:
   // then it came from the peer's cache, and the time tells how far that is.
@@ -27,17 +29,26 @@ class Distance {
     bytes_since_ = 0;
     const Clock::time_point start = Clock::now();
     const Clock::time_point before = Clock::now();
+    hold_back_loads();
     const bool is_fresh = load();
     const Clock::duration latency = (Clock::now() - before) - (before - start);
-    if (is_fresh) score_ = std::clamp(score_ + (latency > kLatencyOfMemory ? 1 : -1), 0, kMostScore);
+    if (is_fresh) score_ = std::clamp(score_ + (latency > kLatencyOfMemory ? 2 : -1), 0, kMostScore);
   }
 
  private:
-  static constexpr int kMostScore = 3;
+  // Else the processor may do the load before it reads the clock.
+  static void hold_back_loads() {
+#ifdef __x86_64__
+    __builtin_ia32_lfence();
+#endif
+  }
+  bool is_far() const { return score_ > 2; }
+
+  static constexpr int kMostScore = 8;
   static constexpr size_t kLeastStreamed = 512;
   static constexpr size_t kWeightOfAMessage = 4096;
   static constexpr size_t kBytesBetweenMeasures = size_t{256} << 10;
-  static constexpr auto kLatencyOfMemory = 75ns;
+  static constexpr auto kLatencyOfMemory = 100ns;
 
   int score_ = 0;
   size_t bytes_since_ = 0;

@@ -124,6 +124,16 @@ class Node final : private Chore {
     return guard && !is_polling_ ? poll_locked() : 0;
   }
 
+  // Channel::look_for, if a poll would have nothing else to do. Only for a rank without threads.
+  template <class Take>
+  [[gnu::always_inline]] Found look_for(Take&& take) {
+    if (is_polling_ || !chores_.empty() || !upcalls_.empty()) return Found::other;
+    is_polling_ = true;
+    const Found found = home_->look_for(take);
+    is_polling_ = false;
+    return found;
+  }
+
   // Returns once all that had arrived before the call is dealt with, by this thread or another. Not for use
   // in a receiver or an upcall.
   void poll_until_quiet();

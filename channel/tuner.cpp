@@ -49,7 +49,7 @@ void Tuner::Contest::record_challenger(float sample) {
   if (!has_won && transfers <= kSettlingTransfers) return;
   if (has_won) champion = method();
   const int spell_that_repays = static_cast<int>(lost_in_trial / kShareLostToTrials);
-  spell = has_won ? kShortestSpell : std::min(std::max(spell * 4, spell_that_repays), kLongestSpell);
+  spell = has_won ? kShortestSpell : std::clamp(spell_that_repays, kShortestSpell, kLongestSpell);
   is_on_trial = false;
   transfers = 0;
 }

@@ -18,7 +18,7 @@ class Tuner {
   void record(size_t bytes, Method method, Clock::duration took);
 
  private:
-  static constexpr int kShortestSpell = 16;
+  static constexpr int kShortestSpell = 8;
 
   // For transfers within a factor of two in size. It keeps the champion for a spell, which grows while it
   // wins, and then gives the other method a short trial. Costs are nanoseconds per byte.

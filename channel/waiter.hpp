@@ -27,7 +27,7 @@ class Waiter {
   template <class Done>
   [[gnu::always_inline]] void wait_until(Awaited awaited, Done&& done) {
     if (done()) return;
-    give_outside_its_turn(kPollsPerCall);
+    count_call();
     Wait wait{awaited};
     while (!done()) {
       if (node_.poll() != 0) {
@@ -43,10 +43,25 @@ class Waiter {
     if (wait.is_noted_blocked) note_unblocked(node_.own_mailbox());
   }
 
+  // The beginning of a wait for one message, which `take` gets past the receivers. False as soon as anything
+  // else comes, or nothing has for a moment.
+  template <class Take>
+  [[gnu::always_inline]] bool try_take_soon(Take&& take) {
+    for (uint32_t left = std::min(spin_limit_.load(std::memory_order_relaxed), kPollsPerOutsideTurn);;
+         --left) {
+      const Found found = node_.look_for(take);
+      if (found == Found::wanted) return true;
+      if (found == Found::other || left == 0) return false;
+      relax_cpu();
+    }
+  }
+
+  void count_call() { give_outside_its_turn(kPollsPerCall); }
+
   // For a call that may finish without waiting, in a loop that would then starve everything else.
   void take_turn() {
     node_.poll();
-    give_outside_its_turn(kPollsPerCall);
+    count_call();
   }
 
   // Call after the node has joined.

@@ -47,11 +47,16 @@ struct Reduction {
     const auto length = [&](int rank) { return edge(rank + 1) - edge(rank); };
     const int self = team.rank();
 
-    team.put(team.others(), own, bytes);
+    team.put(team.others(), bytes - length(self), [&](std::byte* to, Stores stores) {
+      copy_bytes(to, own, edge(self), stores);
+      copy_bytes(to + edge(self), own + edge(self + 1), bytes - edge(self + 1), stores);
+    });
     std::array<const std::byte*, kMostRanksThatSplit> operands;
     operands[static_cast<size_t>(self)] = own + edge(self);
-    for (const int rank : team.others())
-      operands[static_cast<size_t>(rank)] = team.get(rank, bytes) + edge(self);
+    for (const int rank : team.others()) {
+      const std::byte* all_but_its_own = team.get(rank, bytes - length(rank));
+      operands[static_cast<size_t>(rank)] = all_but_its_own + edge(self) - (rank < self ? length(rank) : 0);
+    }
     std::byte* slice = wants_result() ? result + edge(self) : scratch().levels.get(0, length(self));
     reducer.fold({operands.data(), team.size()}, slice, length(self));
     team.end_step();

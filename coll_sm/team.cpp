@@ -79,39 +79,32 @@ Team::Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module)
   by_cache_.emplace(seats, rank_);
 }
 
-Board::Draft Team::open(std::span<const int> readers, size_t bytes) {
-  by_board_.clear();
-  by_message_.clear();
-  for (const int reader : readers) {
-    if (member_of(reader) != kNotOnBoard) {
-      by_board_.push_back(member_of(reader));
-    } else {
-      by_message_.push_back(reader);
-    }
-  }
-  if (by_board_.empty()) return {};
-
-  const Board::Draft draft = open_when_there_is_room(bytes);
-  if (draft.notice == nullptr) [[unlikely]] {
+[[gnu::noinline]] void Team::put_slowly(std::span<const int> readers, size_t bytes,
+                                        const std::function<void(std::byte*, Stores)>& fill) {
+  const Board::Draft draft = by_board_.empty() ? Board::Draft{} : open_when_there_is_room(bytes);
+  if (draft.notice == nullptr) {
     by_message_.assign(readers.begin(), readers.end());
     for (const uint16_t member : by_board_) {
       runtime_.node.home().mailbox(member).detours.fetch_add(1, std::memory_order_relaxed);
     }
   }
-  return draft;
+  if (by_message_.empty()) {
+    fill(draft.data, draft.stores);
+    return board_->publish(draft, step_, by_board_);
+  }
+  std::byte* copy = scratch().messages.get(0, bytes);
+  fill(copy, Stores::cached);
+  send_copies(draft, {copy, bytes});
 }
 
 // With one thread, waiting for the readers of an earlier collective is what MPI allows any collective.
 // Another thread's readers may be waiting for this very step, so then it goes by message instead.
 Board::Draft Team::open_when_there_is_room(size_t bytes) {
-  Lock& lock = runtime_.node.lock();
   Board::Draft draft;
-  runtime_.waiter.wait_until(
-      Awaited::any_member, [&]() __attribute__((always_inline)) {
-        const std::lock_guard guard(lock);
-        draft = board_->open(key_, step_, bytes, by_board_);
-        return draft.notice != nullptr || (draft.is_blocked_by_other_key && lock.is_enabled());
-      });
+  runtime_.waiter.wait_until(Awaited::any_member, [&] {
+    draft = try_open(bytes);
+    return draft.notice != nullptr || (draft.is_blocked_by_other_key && runtime_.node.lock().is_enabled());
+  });
   return draft;
 }
 
@@ -133,24 +126,26 @@ const std::byte* Team::get(int writer, size_t bytes) {
   if (member == kNotOnBoard) return receive(writer, bytes);
 
   std::atomic<uint32_t>& detours = runtime_.node.own_mailbox().detours;
-  std::optional<Board::Reading> reading;
-  runtime_.waiter.wait_until(Awaited{member}, [&] {
-    // In this order: if the message belongs to a later step, this step's notice is there already.
-    const bool has_message = detours.load(std::memory_order_relaxed) != 0 && messages_.has_one_from(writer);
-    reading = board_->look(member, key_, step_);
-    return reading || has_message;
-  });
-  if (!reading) [[unlikely]] {
+  puts_since_get_ = 0;
+  Board::Reading& reading = readings_.emplace_back();
+  runtime_.waiter.wait_until(
+      Awaited{member}, [&]() __attribute__((always_inline)) {
+        // In this order: if the message belongs to a later step, this step's notice is there already.
+        const bool has_message =
+            detours.load(std::memory_order_relaxed) != 0 && messages_.has_one_from(writer);
+        return board_->look(member, key_, step_, reading) || has_message;
+      });
+  if (reading.receipt == nullptr) [[unlikely]] {
+    readings_.pop_back();
     detours.fetch_sub(1, std::memory_order_relaxed);
     return receive(writer, bytes);
   }
-  readings_.push_back(*reading);
-  if (reading->data.size() != bytes) [[unlikely]]
+  if (reading.data.size() != bytes) [[unlikely]]
     throw MpiError{MPI_ERR_TRUNCATE};
-  return reading->data.data();
+  return reading.data.data();
 }
 
-const std::byte* Team::receive(int writer, size_t bytes) {
+[[gnu::noinline]] const std::byte* Team::receive(int writer, size_t bytes) {
   std::byte* data = scratch().messages.get(++received_, bytes);
   messages_.receive({data, bytes, MPI_BYTE}, writer);
   return data;

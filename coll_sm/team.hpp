@@ -24,8 +24,10 @@ class Team {
   // For data that flows one way, so that reading overlaps writing.
   size_t piece_for(size_t bytes) const {
     constexpr size_t kSmallest = 4096;
-    return is_on_one_node_ ? std::min(std::max(std::bit_floor(bytes / 4), kSmallest), largest_piece_)
-                           : largest_piece_;
+    constexpr size_t kLargest = 32768;
+    return is_on_one_node_
+               ? std::min(std::clamp(std::bit_floor(bytes / 4), kSmallest, kLargest), largest_piece_)
+               : largest_piece_;
   }
   std::span<const int> others() const { return others_; }  // Only on one node.
 
@@ -37,20 +39,20 @@ class Team {
   // way: a rank that always comes last never waits, and must still serve its peers.
   template <class Fill>
   [[gnu::always_inline]] void put(std::span<const int> readers, size_t bytes, Fill&& fill) {
-    if (readers.empty()) return runtime_.waiter.take_turn();
-    const Board::Draft draft = open(readers, bytes);
-    if (by_message_.empty()) [[likely]] {
-      fill(draft.data, draft.stores);
-      board_->publish(draft, step_, by_board_);
-    } else {
-      std::byte* copy = scratch().messages.get(0, bytes);
-      fill(copy, Stores::cached);
-      send_copies(draft, {copy, bytes});
+    if (!readers.empty()) {
+      sort_readers(readers);
+      const Board::Draft draft = by_message_.empty() ? try_open(bytes) : Board::Draft{};
+      if (draft.notice != nullptr) [[likely]] {
+        fill(draft.data, draft.stores);
+        board_->publish(draft, step_, by_board_);
+      } else {
+        put_slowly(readers, bytes, std::ref(fill));
+      }
     }
     runtime_.waiter.take_turn();
   }
 
-  void put(std::span<const int> readers, const std::byte* data, size_t bytes) {
+  [[gnu::always_inline]] void put(std::span<const int> readers, const std::byte* data, size_t bytes) {
     put(readers, bytes, [&](std::byte* to, Stores stores) { copy_bytes(to, data, bytes, stores); });
   }
 
@@ -75,7 +77,21 @@ class Team {
  private:
   static constexpr uint16_t kNotOnBoard = UINT16_MAX;
 
-  Board::Draft open(std::span<const int> readers, size_t bytes);
+  [[gnu::always_inline]] void sort_readers(std::span<const int> readers) {
+    by_board_.clear();
+    by_message_.clear();
+    for (const int reader : readers) {
+      member_of(reader) != kNotOnBoard ? by_board_.push_back(member_of(reader))
+                                       : by_message_.push_back(reader);
+    }
+  }
+  [[gnu::always_inline]] Board::Draft try_open(size_t bytes) {
+    const std::lock_guard guard(runtime_.node.lock());
+    if (++puts_since_get_ % Board::kClaimedAtOnce == 0) board_->claim_notices(key_, step_);
+    return board_->open(key_, step_, bytes, by_board_);
+  }
+  void put_slowly(std::span<const int> readers, size_t bytes,
+                  const std::function<void(std::byte*, Stores)>& fill);
   Board::Draft open_when_there_is_room(size_t bytes);
   void send_copies(const Board::Draft& draft, std::span<const std::byte> data);
   const std::byte* receive(int writer, size_t bytes);
@@ -87,6 +103,7 @@ class Team {
   int rank_;
   uint64_t key_ = 0;
   uint64_t step_ = 1;
+  uint32_t puts_since_get_ = 0;
   size_t largest_piece_ = 0;
   bool is_on_one_node_ = true;
   std::vector<uint16_t> member_of_;

@@ -5,33 +5,6 @@ namespace {
 
 constexpr size_t kMostSpareEntries = 256;
 
-Matcher::Queues& queues_for(const Envelope& envelope) {
-  return Contexts::find_or_add(envelope.context).matcher.for_tag(envelope.pattern().tag());
-}
-
-void note_match(Receive& receive, Pattern message, size_t bytes) {
-  receive.matched = message;
-  receive.message_bytes = bytes;
-}
-
-// The posted receive that takes this message, if there is one.
-[[gnu::always_inline]] inline Receive* match(const Envelope& envelope, size_t bytes) {
-  const Pattern pattern = envelope.pattern();
-  auto& posted = queues_for(envelope).posted;
-  while (Receive* receive = posted.find(pattern)) {
-    posted.remove(*receive);
-    if (receive->has_rival && !receive->take_from_rival()) continue;
-    note_match(*receive, pattern, bytes);
-    return receive;
-  }
-  return nullptr;
-}
-
-[[gnu::always_inline]] inline void complete_with(Receive& receive, const std::byte* data) {
-  receive.cursor.write(data, receive.received_bytes());
-  receive.on_pulled();
-}
-
 }  // namespace
 
 // Brings a held-back message into unexpected memory.
@@ -62,15 +35,13 @@ void Inbox::receive(Peer& from, const Message& message) {
   const Tag tag{message.label.tag()};
   if (tag == Tag::whole) [[likely]]
     return on_whole(from, message);
-  if (tag == Tag::next_piece) return on_piece(from, message.body);
+  if (tag == Tag::next_piece) return on_piece(from, message);
   return tag == Tag::first_piece ? on_first_piece(from, message) : on_announcement(from, message);
 }
 
 [[gnu::always_inline]] inline void Inbox::on_whole(Peer& from, const Message& message) {
-  const auto envelope = message.head_as<Envelope>();
-  if (Receive* receive = match(envelope, message.body.size()))
-    return complete_with(*receive, message.body.data());
-  keep_data(keep(from, envelope, message.body.size()), message.body);
+  if (!try_match_whole(message))
+    keep_data(keep(from, message.head_as<Envelope>(), message.body.size()), message.body);
 }
 
 void Inbox::on_first_piece(Peer& from, const Message& message) {
@@ -81,19 +52,20 @@ void Inbox::on_first_piece(Peer& from, const Message& message) {
     arrival.unexpected = &keep(from, first.envelope, first.bytes);
     make_room(*arrival.unexpected);
   }
-  on_piece(from, message.body);
+  on_piece(from, message);
 }
 
-void Inbox::on_piece(Peer& from, std::span<const std::byte> piece) {
+void Inbox::on_piece(Peer& from, const Message& message) {
+  const std::span<const std::byte> piece = message.body;
   Arrival& arrival = arrivals_[*from.member];
   const size_t offset = arrival.bytes_so_far;
   arrival.bytes_so_far += piece.size();
   if (Receive* receive = arrival.receive) {
     const size_t room = receive->capacity - std::min(offset, receive->capacity);
-    receive->cursor.write(piece.data(), std::min(piece.size(), room));
+    message.move_body(receive->cursor, std::min(piece.size(), room));
     if (arrival.bytes_so_far == receive->message_bytes) receive->on_pulled();
   } else {
-    std::memcpy(arrival.unexpected->data() + offset, piece.data(), piece.size());
+    copy_bytes(arrival.unexpected->data() + offset, piece.data(), piece.size());
     if (arrival.bytes_so_far == arrival.unexpected->bytes) on_arrived(*arrival.unexpected);
   }
 }
@@ -104,7 +76,7 @@ void Inbox::on_announcement(Peer& from, const Message& message) {
     if (!announcement.has_data)
       return bulk_.pull(from, announcement.buffer(), receive->received_bytes(), *receive);
     bulk_.release(from, announcement.export_id);
-    return complete_with(*receive, message.body.data());
+    return complete_with(*receive, message);
   }
   Unexpected& kept = keep(from, announcement.envelope, announcement.bytes);
   kept.source = announcement.buffer();
@@ -112,8 +84,8 @@ void Inbox::on_announcement(Peer& from, const Message& message) {
   if (announcement.is_held_back) ceiling_.hold(kept);
 }
 
-void Inbox::consume(Unexpected& message, Receive& receive) {
-  note_match(receive, message.pattern, message.bytes);
+[[gnu::noinline]] void Inbox::consume(Unexpected& message, Receive& receive) {
+  receive.note_match(message.pattern, message.bytes);
   switch (message.state) {
     case Unexpected::Data::arriving:
       message.claimant = &receive;
@@ -123,7 +95,8 @@ void Inbox::consume(Unexpected& message, Receive& receive) {
       break;
     case Unexpected::Data::here:
       bulk_.release(*message.peer, message.source.export_id);
-      complete_with(receive, message.data());
+      receive.cursor.write(message.data(), receive.received_bytes());
+      receive.on_pulled();
       break;
   }
   recycle(message);

@@ -20,6 +20,13 @@ class Inbox final : private Receiver {
     consume(*message, receive);
   }
 
+  // Gives a message of Tag::whole to its receive, if that is posted.
+  [[gnu::always_inline]] static bool try_match_whole(const Message& message) {
+    Receive* receive = match(message.head_as<Envelope>(), message.body.size());
+    if (receive != nullptr) complete_with(*receive, message);
+    return receive != nullptr;
+  }
+
   // For a message that is in no queue any more.
   void consume(Unexpected& message, Receive& receive);
 
@@ -35,10 +42,32 @@ class Inbox final : private Receiver {
   };
   class Fetch;
 
+  static Matcher::Queues& queues_for(const Envelope& envelope) {
+    return Contexts::find_or_add(envelope.context).matcher.for_tag(envelope.pattern().tag());
+  }
+
+  // The posted receive that takes this message, if there is one.
+  [[gnu::always_inline]] static Receive* match(const Envelope& envelope, size_t bytes) {
+    const Pattern pattern = envelope.pattern();
+    auto& posted = queues_for(envelope).posted;
+    while (Receive* receive = posted.find(pattern)) {
+      posted.remove(*receive);
+      if (receive->has_rival && !receive->take_from_rival()) continue;
+      receive->note_match(pattern, bytes);
+      return receive;
+    }
+    return nullptr;
+  }
+
+  [[gnu::always_inline]] static void complete_with(Receive& receive, const Message& message) {
+    message.move_body(receive.cursor, receive.received_bytes());
+    receive.on_pulled();
+  }
+
   void receive(Peer& from, const Message& message) override;
   void on_whole(Peer& from, const Message& message);
   void on_first_piece(Peer& from, const Message& message);
-  void on_piece(Peer& from, std::span<const std::byte> piece);
+  void on_piece(Peer& from, const Message& message);
   void on_announcement(Peer& from, const Message& message);
 
   Unexpected& keep(Peer& from, const Envelope& envelope, size_t bytes);

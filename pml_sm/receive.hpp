@@ -14,6 +14,10 @@ class Receive : public Matchable, public Pull {
   Pattern matched{};
   size_t message_bytes = 0;
 
+  void note_match(Pattern message, size_t bytes) {
+    matched = message;
+    message_bytes = bytes;
+  }
   size_t received_bytes() const { return std::min(capacity, message_bytes); }
   bool is_truncated() const { return message_bytes > capacity; }
 

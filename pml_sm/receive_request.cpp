@@ -27,7 +27,7 @@ void ReceiveRequest::start_with(Unexpected& message) {
   the_lane->inbox.consume(message, *this);
 }
 
-int ReceiveRequest::start_twin() {
+[[gnu::noinline]] int ReceiveRequest::start_twin() {
   const mca::TypedBuffer& buffer = call_.buffer;
   ompi_request_t* twin = nullptr;
   const int error = the_lane->ob1.pml_irecv_init(const_cast<void*>(buffer.base), buffer.count, buffer.type,
@@ -58,7 +58,7 @@ bool ReceiveRequest::take_from_rival() {
   return twin_ == nullptr;
 }
 
-void ReceiveRequest::on_pulled() {
+[[gnu::flatten]] void ReceiveRequest::on_pulled() {
   finish_with({matched.source(), matched.tag(), error_of(*this), 0, received_bytes()});
 }
 

@@ -12,8 +12,8 @@ struct BlockingReceive final : Receive {
   std::atomic<bool> is_done = false;
 };
 
-int irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
-          ompi_communicator_t* communicator, ompi_request_t** handle) {
+[[gnu::flatten]] int irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                           ompi_communicator_t* communicator, ompi_request_t** handle) {
   const Call call{{buffer, count, type}, rank, tag, communicator};
   if (call.context().reach_of(rank) == Reach::none) {
     return the_lane->ob1.pml_irecv(buffer, count, type, rank, tag, communicator, handle);
@@ -35,8 +35,36 @@ int irecv_init(void* buffer, size_t count, ompi_datatype_t* type, int rank, int 
   return OMPI_SUCCESS;
 }
 
-int recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
-         ompi_communicator_t* communicator, ompi_status_public_t* status) {
+// The short path: with nothing queued, a message in a box needs no matching but against this call.
+[[gnu::always_inline]] inline bool try_take_whole(const Call& call, ompi_status_public_t* status) {
+  Lane& lane = *the_lane;
+  Context& context = call.context();
+  if (lane.node.lock().is_enabled() || context.reach_of(call.rank) != Reach::all ||
+      !call.buffer.is_contiguous())
+    return false;
+  lane.waiter.count_call();
+  const Matcher::Queues& queues = context.matcher.for_tag(call.tag);
+  if (queues.posted.oldest() != nullptr || queues.unexpected.oldest() != nullptr) return false;
+
+  const Pattern wanted(call.rank, call.tag);
+  const uint32_t context_id = mca::context_id(*call.communicator);
+  const size_t capacity = call.buffer.bytes();
+  std::byte* const target = call.buffer.start();
+  return lane.waiter.try_take_soon([&](const Message& message) __attribute__((always_inline)) {
+    if (!message.label.is({Kind::lane, Tag::whole}) || message.body.size() > capacity) return false;
+    const auto envelope = message.head_as<Envelope>();
+    const Pattern pattern = envelope.pattern();
+    if (envelope.context != context_id || !wanted.accepts(pattern) ||
+        &context.matcher.for_tag(pattern.tag()) != &queues)
+      return false;
+    message.move_body(target, message.body.size());
+    describe(status, pattern, message.body.size());
+    return true;
+  });
+}
+
+[[gnu::noinline]] int recv_any(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                               ompi_communicator_t* communicator, ompi_status_public_t* status) {
   return mca::guarded([&] {
     const Call call{{buffer, count, type}, rank, tag, communicator};
     Context& context = call.context();
@@ -59,6 +87,15 @@ int recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
     describe(status, receive.matched, receive.received_bytes());
     return error_of(receive);
   });
+}
+
+int recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+         ompi_communicator_t* communicator, ompi_status_public_t* status) {
+  if (mca::guarded([&]() __attribute__((always_inline)) {
+        return try_take_whole({{buffer, count, type}, rank, tag, communicator}, status);
+      }))
+    return OMPI_SUCCESS;
+  return recv_any(buffer, count, type, rank, tag, communicator, status);
 }
 
 int imrecv(void* buffer, size_t count, ompi_datatype_t* type, ompi_message_t** message,

@@ -74,7 +74,7 @@ int Request::start_all(size_t count, ompi_request_t** requests) {
   return OMPI_SUCCESS;
 }
 
-int Request::on_free(ompi_request_t** handle) {
+[[gnu::flatten]] int Request::on_free(ompi_request_t** handle) {
   auto& request = static_cast<Request&>(*std::exchange(*handle, MPI_REQUEST_NULL));
   mca::guarded([&] {
     std::unique_lock guard(the_lane->node.lock());

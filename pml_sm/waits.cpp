@@ -13,10 +13,35 @@ ompi_request_fns_t stock;
 
 bool is_inactive(const ompi_request_t* request) { return request->req_state == OMPI_REQUEST_INACTIVE; }
 
-[[gnu::always_inline]] inline void await(const ompi_request_t* request) {
-  if (mca::is_complete(*request)) return;
-  mca::guarded([&] {
-    the_lane->waiter.wait_until(Request::awaited_by(*request), [&] { return mca::is_complete(*request); });
+// The short path: whole messages for posted receives, for as long as they keep coming.
+[[gnu::always_inline]] inline bool try_complete_soon(const ompi_request_t& request) {
+  Lane& lane = *the_lane;
+  if (lane.node.lock().is_enabled() || Request::awaited_by(request) == Awaited::unknown) return false;
+  const auto take = [](const Message& message) __attribute__((always_inline)) {
+    return message.label.is({Kind::lane, Tag::whole}) && Inbox::try_match_whole(message);
+  };
+  while (!mca::is_complete(request)) {
+    if (!lane.waiter.try_take_soon(take)) return false;
+  }
+  return true;
+}
+
+[[gnu::noinline]] void wait_in_loop(const ompi_request_t& request) {
+  the_lane->waiter.wait_until(Request::awaited_by(request), [&] { return mca::is_complete(request); });
+}
+
+// Up to the first that fails: the rest are then reported as pending.
+void await_all(std::span<ompi_request_t*> requests) {
+  bool has_waited = false;
+  mca::guarded([&]() __attribute__((always_inline)) {
+    for (const ompi_request_t* request : requests) {
+      if (is_inactive(request)) continue;
+      if (!mca::is_complete(*request)) {
+        if (!std::exchange(has_waited, true)) the_lane->waiter.count_call();
+        if (!try_complete_soon(*request)) wait_in_loop(*request);
+      }
+      if (request->req_status.MPI_ERROR != MPI_SUCCESS) return;
+    }
   });
 }
 
@@ -37,16 +62,12 @@ void await_any(std::span<ompi_request_t*> requests) {
 }
 
 int wait(ompi_request_t** request, ompi_status_public_t* status) {
-  if (!is_inactive(*request)) await(*request);
+  await_all({request, 1});
   return stock.req_wait(request, status);
 }
 
 int wait_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
-  for (const ompi_request_t* request : std::span(requests, count)) {
-    if (is_inactive(request)) continue;
-    await(request);
-    if (request->req_status.MPI_ERROR != MPI_SUCCESS) break;  // The rest are reported as pending.
-  }
+  await_all({requests, count});
   return stock.req_wait_all(count, requests, statuses);
 }
 

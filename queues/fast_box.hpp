@@ -1,5 +1,5 @@
 // The fast box: a ring for one busy pair, with the flag and a small message in one cache line.
-// A body that does not fit its cell goes to a ring of bytes beside the cells. A burst runs at one cache miss
+// A body that does not fit its cell goes to a ring of bytes beside the cells. A burst costs a cache miss
 // per cell, so in a burst two small messages share one: the first says so, and clears the second's flag.
 //
 // | Field       | Writer | Reader                          | Line      |
@@ -84,7 +84,8 @@ class BoxCursor {
     return head_bytes + body_bytes > BoxCell<Memory>::kDataBytes;
   }
 
-  auto& half() const { return box_.cells[(position_ / 2) & (box_.cell_count - 1)].halves[position_ % 2]; }
+  auto& cell(size_t ahead) const { return box_.cells[(position_ / 2 + ahead) & (box_.cell_count - 1)]; }
+  auto& half() const { return cell(0).halves[position_ % 2]; }
   bool is_mid_cell() const { return position_ % 2 != 0; }
 
   [[gnu::always_inline]] BoxPlace place(size_t head_bytes, size_t body_bytes) const {
@@ -140,11 +141,24 @@ class BoxWriter : public BoxCursor<Memory> {
   [[gnu::always_inline]] void publish(BoxStamp stamp, bool is_in_burst) {
     if (!is_in_burst || this->is_mid_cell() || !fits_half(stamp.head_bytes(), stamp.body_bytes()))
       return store(stamp);
+    if (this->position_ % (2 * kClaimedAtOnce) == 0) claim_next_cells();
     (&this->half())[1].stamp.store(static_cast<uint8_t>(this->lap_ - 1), std::memory_order_relaxed);
     store(BoxStamp(stamp.bits() | BoxStamp::kSharesCell));
   }
 
  private:
+  static constexpr uint32_t kClaimedAtOnce = 16;
+
+  [[gnu::always_inline]] void claim_next_cells() const {
+    if (!has_cells(1 + kClaimedAtOnce)) return;
+    claim_lines(kClaimedAtOnce, [this](size_t index) { return this->cell(1 + index).halves[0].data; });
+  }
+
+  // A cell is free only once both halves are.
+  bool has_cells(uint32_t count) const {
+    return (this->position_ - (position_taken_ & ~1U)) / 2 + count <= this->box_.cell_count;
+  }
+
   static bool fits_half(size_t head_bytes, size_t body_bytes) {
     return head_bytes + (BoxCursor<Memory>::spills(head_bytes, body_bytes) ? 0 : body_bytes) <=
            BoxCell<Memory>::kHalfDataBytes;
@@ -157,8 +171,7 @@ class BoxWriter : public BoxCursor<Memory> {
   }
 
   [[gnu::always_inline]] bool has_room(size_t head_bytes, size_t body_bytes) const {
-    // A cell is free only once both halves are.
-    if (this->position_ - (position_taken_ & ~1U) >= 2 * this->box_.cell_count) return false;
+    if (!has_cells(1)) return false;
     return !this->spills(head_bytes, body_bytes) || this->spill_.has_room(body_bytes, spill_taken_);
   }
 
@@ -184,6 +197,8 @@ class BoxReader : public BoxCursor<Memory> {
   }
 
   [[gnu::always_inline]] void pop(BoxStamp stamp) {
+    constexpr uint32_t kCellsAhead = 4;
+    if (stamp.shares_cell()) __builtin_prefetch(&this->cell(kCellsAhead));
     this->step(stamp);
     // Release: our reads of the message. Pairs with BoxWriter::refresh_credit.
     this->box_.credit->store(uint64_t{this->spill_.total()} << 32 | this->position_,

@@ -24,4 +24,13 @@ struct NativeMemory {
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock would be private to one process");
 
+// Takes cache lines from their readers by overwriting a byte of each, at place(index). Misses overlap only if
+// their stores come this close together, and a prefetch leaves a shared line shared.
+template <class Place>
+[[gnu::always_inline]] inline void claim_lines(size_t count, Place&& place) {
+#pragma GCC unroll 1
+  for (size_t index = 0; index < count; ++index)
+    *static_cast<volatile std::byte*>(place(index)) = std::byte{};
+}
+
 }  // namespace sm_ll

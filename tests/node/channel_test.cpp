@@ -221,10 +221,10 @@ TEST(Board, ServesMoreKeysThanShelves) {
         std::ranges::copy(data, draft.data);
         board.publish(draft, step, readers);
       } else {
-        std::optional<Board::Reading> reading;
-        rank.wait_until([&] { return (reading = board.look(0, key, step)).has_value(); });
-        EXPECT_TRUE(std::ranges::equal(reading->data, data));
-        reading->sign();
+        Board::Reading reading;
+        rank.wait_until([&] { return board.look(0, key, step, reading); });
+        EXPECT_TRUE(std::ranges::equal(reading.data, data));
+        reading.sign();
       }
     }
   });
