@@ -10,6 +10,7 @@ namespace {
 constexpr int kSettlingTransfers = 3;
 constexpr int kLongestSpell = 2048;
 constexpr float kShareLostToTrials = 0.02F;
+constexpr float kHopelessFactor = 2;
 constexpr float kChangeThatEndsSpell = 1.5F;
 // The kernel's copy leaves half of the data in the sender's cache, which costs later, outside our timing.
 constexpr float kSingleCopyHandicap = 1.15F;
@@ -35,10 +36,8 @@ void Tuner::Contest::record_champion(float sample) {
     return;
   }
   cost += (std::min(sample, 1.5F * cost) - cost) / 4;  // One interrupted transfer says little.
-  if (cost > cost_at_start * kChangeThatEndsSpell || cost * kChangeThatEndsSpell < cost_at_start) {
-    spell = std::min(spell, 4 * kShortestSpell);
-  }
-  if (transfers < spell) return;
+  const bool has_changed = cost > cost_at_start * kChangeThatEndsSpell || cost * kChangeThatEndsSpell < cost_at_start;
+  if (transfers < spell && !has_changed) return;
   is_on_trial = true;
   transfers = 0;
 }
@@ -46,7 +45,8 @@ void Tuner::Contest::record_champion(float sample) {
 void Tuner::Contest::record_challenger(float sample) {
   const bool has_won = transfers > 1 && sample < cost;
   lost_in_trial = (transfers == 1 ? 0 : lost_in_trial) + std::clamp(sample / cost - 1, 0.0F, 10.0F);
-  if (!has_won && transfers <= kSettlingTransfers) return;
+  const bool is_hopeless = transfers > 1 && sample > kHopelessFactor * cost;
+  if (!has_won && !is_hopeless && transfers <= kSettlingTransfers) return;
   if (has_won) champion = method();
   const int spell_that_repays = static_cast<int>(lost_in_trial / kShareLostToTrials);
   spell = has_won ? kShortestSpell : std::clamp(spell_that_repays, kShortestSpell, kLongestSpell);

@@ -38,7 +38,7 @@ struct Concatenation {
 };
 
 // Gather and allgather. False if the data does not suit the board.
-bool try_collect(Team& team, const Collection& call) {
+[[gnu::flatten]] bool try_collect(Team& team, const Collection& call) {
   const size_t block = call.own.bytes();
   const bool is_for_all = call.root == kEveryRank;
   const bool wants_all = is_for_all || call.root == team.rank();
@@ -71,7 +71,7 @@ bool try_collect(Team& team, const Collection& call) {
   return true;
 }
 
-bool try_scatter(Team& team, const Collection& call) {
+[[gnu::flatten]] bool try_scatter(Team& team, const Collection& call) {
   const size_t row = (team.size() - 1) * call.own.bytes();
   if (row > team.largest_piece()) return false;
   team.count_call();
@@ -83,7 +83,7 @@ bool try_scatter(Team& team, const Collection& call) {
   return true;
 }
 
-bool try_transpose(Team& team, const Transposition& call) {
+[[gnu::flatten]] bool try_transpose(Team& team, const Transposition& call) {
   const size_t row = (team.size() - 1) * call.incoming.first.bytes();
   if (!team.is_on_one_node() || team.size() > kMostRanksInAlltoall || row > team.largest_piece())
     return false;
@@ -97,7 +97,7 @@ bool try_transpose(Team& team, const Transposition& call) {
   return true;
 }
 
-bool try_bcast(Team& team, const TypedBuffer& buffer, int root) {
+[[gnu::flatten]] bool try_bcast(Team& team, const TypedBuffer& buffer, int root) {
   const size_t bytes = buffer.bytes();
   if (bytes > team.largest_piece() && (!team.is_on_one_node() || team.size() == 2)) return false;
   team.count_call();

@@ -39,7 +39,7 @@ struct Reduction {
   bool wants_result() const { return root == kEveryRank || root == team.rank(); }
 
   // Each rank reduces one slice, straight out of the others' boards.
-  void split(const std::byte* own, std::byte* result, size_t bytes) const {
+  [[gnu::noinline]] void split(const std::byte* own, std::byte* result, size_t bytes) const {
     const size_t elements = bytes / element_bytes;
     const auto edge = [&](int rank) {
       return elements * static_cast<size_t>(rank) / team.size() * element_bytes;
@@ -70,7 +70,7 @@ struct Reduction {
     team.end_step();
   }
 
-  void of_packed(const std::byte* own, std::byte* result, size_t bytes) const {
+  [[gnu::flatten]] void of_packed(const std::byte* own, std::byte* result, size_t bytes) const {
     if (bytes < kLeastBytesToSplit && bytes <= team.largest_piece()) {
       return converge(team, team.by_rank(), root, own, result, Folding{reducer, bytes});
     }

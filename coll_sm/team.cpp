@@ -121,7 +121,7 @@ void Team::send_copies(const Board::Draft& draft, std::span<const std::byte> dat
   board_->publish(draft, step_, by_board_);
 }
 
-const std::byte* Team::get(int writer, size_t bytes) {
+[[gnu::noinline]] const std::byte* Team::get(int writer, size_t bytes) {
   const uint16_t member = member_of(writer);
   if (member == kNotOnBoard) return receive(writer, bytes);
 

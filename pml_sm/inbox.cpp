@@ -31,7 +31,7 @@ Inbox::Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling)
   node.listen(Kind::lane, *this);
 }
 
-void Inbox::receive(Peer& from, const Message& message) {
+[[gnu::flatten]] void Inbox::receive(Peer& from, const Message& message) {
   const Tag tag{message.label.tag()};
   if (tag == Tag::whole) [[likely]]
     return on_whole(from, message);
@@ -44,7 +44,7 @@ void Inbox::receive(Peer& from, const Message& message) {
     keep_data(keep(from, message.head_as<Envelope>(), message.body.size()), message.body);
 }
 
-void Inbox::on_first_piece(Peer& from, const Message& message) {
+[[gnu::noinline]] void Inbox::on_first_piece(Peer& from, const Message& message) {
   const auto first = message.head_as<FirstPiece>();
   Arrival& arrival = arrivals_[*from.member];
   arrival = {match(first.envelope, first.bytes), nullptr, 0};
@@ -55,7 +55,7 @@ void Inbox::on_first_piece(Peer& from, const Message& message) {
   on_piece(from, message);
 }
 
-void Inbox::on_piece(Peer& from, const Message& message) {
+[[gnu::noinline]] void Inbox::on_piece(Peer& from, const Message& message) {
   const std::span<const std::byte> piece = message.body;
   Arrival& arrival = arrivals_[*from.member];
   const size_t offset = arrival.bytes_so_far;
@@ -70,7 +70,7 @@ void Inbox::on_piece(Peer& from, const Message& message) {
   }
 }
 
-void Inbox::on_announcement(Peer& from, const Message& message) {
+[[gnu::noinline]] void Inbox::on_announcement(Peer& from, const Message& message) {
   const auto announcement = message.head_as<Announcement>();
   if (Receive* receive = match(announcement.envelope, announcement.bytes)) {
     if (!announcement.has_data)
@@ -84,7 +84,7 @@ void Inbox::on_announcement(Peer& from, const Message& message) {
   if (announcement.is_held_back) ceiling_.hold(kept);
 }
 
-[[gnu::noinline]] void Inbox::consume(Unexpected& message, Receive& receive) {
+[[gnu::noinline, gnu::flatten]] void Inbox::consume(Unexpected& message, Receive& receive) {
   receive.note_match(message.pattern, message.bytes);
   switch (message.state) {
     case Unexpected::Data::arriving:
