@@ -40,10 +40,13 @@ class AddressExport final : public Export {
 
 }  // namespace
 
+// All alike, so that a tray's next use touches the same lines.
 size_t piece_size(size_t bytes, const Link& link) {
-  constexpr size_t kSmallest = size_t{4} << 10;
-  constexpr size_t kPieces = 4;
-  return std::clamp(std::bit_floor(bytes / kPieces), kSmallest, link.channel().layout().largest_body());
+  constexpr size_t kSmallestWorthIt = size_t{8} << 10;
+  constexpr size_t kEnoughToOverlap = 4;
+  const size_t largest = link.channel().layout().largest_body();
+  const size_t pieces = std::max((bytes + largest - 1) / largest, std::clamp<size_t>(bytes / kSmallestWorthIt, 1, kEnoughToOverlap));
+  return round_up((bytes + pieces - 1) / pieces, kCacheLine);
 }
 
 Outbound::Step Export::send_next(Link& link) {

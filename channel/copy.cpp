@@ -34,36 +34,36 @@ void stream_lines(std::byte* to, const std::byte* from, size_t bytes) {
 // The first and last lines overlap the others, which are aligned for the stores.
 template <bool kHandsBack>
 [[gnu::target("avx2")]] void copy_lines(std::byte* to, const std::byte* from, size_t bytes) {
+  const auto hand_back_at = [from](size_t at) {
+    if (kHandsBack) const_cast<volatile std::byte*>(from)[at] = std::byte{};
+  };
   copy_line(to, from);
+  hand_back_at(0);
   size_t at = kCacheLine - reinterpret_cast<uintptr_t>(to) % kCacheLine;
-  auto* lines = const_cast<volatile std::byte*>(from);
-  if (kHandsBack) lines[0] = std::byte{};
-  for (; at + 2 * kCacheLine <= bytes; at += kCacheLine) {
+#pragma GCC unroll 4
+  for (const size_t end = bytes - 2 * kCacheLine; at <= end; at += kCacheLine) {
     copy_line(to + at, from + at);
-    if (kHandsBack) lines[at] = std::byte{};
+    hand_back_at(at);
   }
   copy_line(to + at, from + at);
   copy_line(to + bytes - kCacheLine, from + bytes - kCacheLine);
-  if (kHandsBack) lines[at] = std::byte{};
-  if (kHandsBack) lines[bytes - 1] = std::byte{};
+  hand_back_at(at);
+  hand_back_at(bytes - 1);
 }
 
-// The C library's string instruction is slower there between caches, and ten times slower if the two
+// On AMD the C library's string instruction is slower between caches, and ten times slower if the two
 // addresses differ by a few bytes within their pages, as those of malloc and of our rings often do.
-bool has_own_loop() { return has_small_cache_domains() && __builtin_cpu_supports("avx2"); }
+template <bool kHandsBack>
+void copy_by_best_loop(std::byte* to, const std::byte* from, size_t bytes) {
+  if (has_small_cache_domains() && __builtin_cpu_supports("avx2")) return copy_lines<kHandsBack>(to, from, bytes);
+  std::memcpy(to, from, bytes);
+  if (kHandsBack) hand_back(from, bytes);
+}
 
 }  // namespace
 
-void copy_long(std::byte* to, const std::byte* from, size_t bytes) {
-  if (has_own_loop()) return copy_lines<false>(to, from, bytes);
-  std::memcpy(to, from, bytes);
-}
-
-void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes) {
-  if (has_own_loop()) return copy_lines<true>(to, from, bytes);
-  std::memcpy(to, from, bytes);
-  hand_back(from, bytes);
-}
+void copy_long(std::byte* to, const std::byte* from, size_t bytes) { copy_by_best_loop<false>(to, from, bytes); }
+void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes) { copy_by_best_loop<true>(to, from, bytes); }
 
 void copy_streaming(std::byte* to, const std::byte* from, size_t bytes) {
   const size_t lead = std::min(bytes, -reinterpret_cast<uintptr_t>(to) % kCacheLine);
