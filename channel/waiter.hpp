@@ -33,10 +33,12 @@ class Waiter {
       if (node_.poll() != 0) {
         wait.idle_polls = 0;
         wait.idle_since = {};
-      } else if (++wait.idle_polls > spin_limit_.load(std::memory_order_relaxed)) {
-        rest(wait);
-      } else {
+      } else if (++wait.idle_polls <= spin_limit_.load(std::memory_order_relaxed)) {
         relax_cpu();
+      } else if (node_.is_crowded() && wait.idle_polls <= kUntimedYields) {
+        sched_yield();
+      } else {
+        rest(wait);
       }
       give_outside_its_turn(awaited == Awaited::unknown ? kPollsPerOutsideTurn : 1);
     }
@@ -72,6 +74,9 @@ class Waiter {
   static constexpr uint32_t kPollsPerOutsideTurn = 256;
 
   static constexpr uint32_t kPollsPerCall = 16;  // A program may compute for long between two calls.
+
+  // After a switch, each page costs a miss in the TLB, and the clock has several.
+  static constexpr uint32_t kUntimedYields = 8;
 
   struct Wait {
     Awaited awaited;
