@@ -1,6 +1,4 @@
 // The MCA component `openib`: its parameters, and whether it takes part in a job.
-#include <cstdlib>
-
 #include "btl_openib/counters.hpp"
 #include "btl_openib/locked_memory.hpp"
 #include "btl_openib/module.hpp"
@@ -59,12 +57,9 @@ int register_component() {
 }
 
 uint16_t wanted_partition() {
-  char* end = nullptr;
-  const unsigned long value = std::strtoul(pkey.value().c_str(), &end, 0);
-  if (*end != '\0' || value > UINT16_MAX) {
-    mca::fail_together("btl_openib_pkey is \"" + pkey.value() + "\". Allowed: 0 to 0xffff.");
-  }
-  return paths::partition_of(static_cast<uint16_t>(value));
+  const std::optional<uint16_t> partition = partition_in(pkey.value());
+  if (!partition) mca::fail_together("btl_openib_pkey is \"" + pkey.value() + "\". Allowed: 0 to 0xffff.");
+  return *partition;
 }
 
 PortWishes port_wishes() {

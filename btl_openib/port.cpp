@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "btl_openib/verbs.hpp"
@@ -98,6 +99,13 @@ void survey_device(ibv_context* context, const PortWishes& wishes, PortSurvey& s
 }
 
 }  // namespace
+
+std::optional<uint16_t> partition_in(const std::string& text) {
+  char* rest = nullptr;
+  const unsigned long key = std::strtoul(text.c_str(), &rest, 0);
+  if (*rest != '\0' || key > UINT16_MAX) return std::nullopt;
+  return paths::partition_of(static_cast<uint16_t>(key));
+}
 
 PortSurvey survey_ports(const PortWishes& wishes) {
   PortSurvey survey;

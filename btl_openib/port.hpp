@@ -1,6 +1,7 @@
 // Finds this host's RDMA ports.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ struct PortWishes {
   PortList exclude;
   uint16_t partition = 0;  // 0 takes the port's first P_Key
 };
+
+// Of a P_Key in decimal or hexadecimal. Empty if the text is none.
+std::optional<uint16_t> partition_in(const std::string& text);
 
 struct PortSurvey {
   std::vector<Port> usable;

@@ -39,8 +39,12 @@ Registrar::Registrar(ibv_pd* domain) : domain_(domain) {
 Handle* Registrar::acquire(void* start, size_t bytes, uint32_t access) {
   const std::scoped_lock lock(mutex_);
   mca_rcache_base_registration_t* cached = nullptr;
-  if (cache_->rcache_register(cache_.get(), start, bytes, flags_, static_cast<int32_t>(access), &cached) !=
-      OPAL_SUCCESS) {
+  const auto try_register = [&] {
+    last_error_ = 0;
+    return cache_->rcache_register(cache_.get(), start, bytes, flags_, static_cast<int32_t>(access),
+                                   &cached) == OPAL_SUCCESS;
+  };
+  if (!try_register() && (last_error_ != ENOMEM || !evict_idle_locked() || !try_register())) {
     errno = last_error_;
     return nullptr;
   }
@@ -52,9 +56,13 @@ void Registrar::release(const Handle& handle) {
   cache_->rcache_deregister(cache_.get(), handle.entry);
 }
 
-// Not by rcache_evict: it would free an entry twice if another thread unmapped those pages meanwhile.
 bool Registrar::evict_idle() {
   const std::scoped_lock lock(mutex_);
+  return evict_idle_locked();
+}
+
+// Not by rcache_evict: it would free an entry twice if another thread unmapped those pages meanwhile.
+bool Registrar::evict_idle_locked() {
   const size_t before = counters.registered_bytes;
   cache_->rcache_invalidate_range(cache_.get(), nullptr, SIZE_MAX);
   // The cache unpins what is invalid at the start of any registration.
@@ -71,7 +79,7 @@ int Registrar::pin(void* self, void* start, size_t bytes, mca_rcache_base_regist
   ibv_mr* region = ibv_reg_mr(registrar.domain_, start, bytes, verbs_access(entry->access_flags));
   if (region == nullptr) {
     registrar.last_error_ = errno;
-    return errno == ENOMEM ? OPAL_ERR_OUT_OF_RESOURCE : OPAL_ERROR;  // The first makes it evict and retry.
+    return OPAL_ERROR;  // OPAL_ERR_OUT_OF_RESOURCE would make the cache call rcache_evict.
   }
   entry_of(entry).region = region;
   entry_of(entry).handle = {region->rkey, region->lkey, entry};

@@ -33,6 +33,7 @@ class Registrar {
   bool evict_idle();
 
  private:
+  bool evict_idle_locked();
   static int pin(void* self, void* start, size_t bytes, mca_rcache_base_registration_t* entry);
   static int unpin(void* self, mca_rcache_base_registration_t* entry);
   static void destroy_cache(mca_rcache_base_module_t* cache);

@@ -45,7 +45,8 @@ size_t piece_size(size_t bytes, const Link& link) {
   constexpr size_t kSmallestWorthIt = size_t{8} << 10;
   constexpr size_t kEnoughToOverlap = 4;
   const size_t largest = link.channel().layout().largest_body();
-  const size_t pieces = std::max((bytes + largest - 1) / largest, std::clamp<size_t>(bytes / kSmallestWorthIt, 1, kEnoughToOverlap));
+  const size_t pieces = std::max((bytes + largest - 1) / largest,
+                                 std::clamp<size_t>(bytes / kSmallestWorthIt, 1, kEnoughToOverlap));
   return round_up((bytes + pieces - 1) / pieces, kCacheLine);
 }
 
@@ -88,7 +89,7 @@ Method Bulk::choose_method(Pull& pull) {
   if (node_.is_crowded()) return Method::single_copy;
   // The tuner would err in an exchange: whoever takes the single copy first gains, at the other's cost.
   peer.link->measure_distance(pull.bytes_);
-  if (peer.link->distance.is_measured_near()) return Method::pipeline;
+  if (peer.link->favours_pipeline()) return Method::pipeline;
   if (!peer.tuner) peer.tuner = std::make_unique<Tuner>();
   pull.began_ = Clock::now();
   return peer.tuner->choose(pull.bytes_);

@@ -17,7 +17,7 @@ class Distance {
     return is_far() && bytes >= kLeastStreamed ? Stores::streaming : Stores::cached;
   }
 
-  bool is_measured_near() const { return has_small_cache_domains() && !is_far(); }
+  bool is_far() const { return score_ > kMostScoreNear; }
 
   // Call for each body sent. `load` reads a word that the peer writes, and says whether it had changed:
   // then it came from the peer's cache, and the time tells how far that is.
@@ -32,6 +32,7 @@ class Distance {
     hold_back_loads();
     const bool is_fresh = load();
     const Clock::duration latency = (Clock::now() - before) - (before - start);
+    // A far line may have been prefetched, so a slow load counts for more than a quick one.
     if (is_fresh) score_ = std::clamp(score_ + (latency > kLatencyOfMemory ? 2 : -1), 0, kMostScore);
   }
 
@@ -42,8 +43,8 @@ class Distance {
     __builtin_ia32_lfence();
 #endif
   }
-  bool is_far() const { return score_ > 2; }
 
+  static constexpr int kMostScoreNear = 2;
   static constexpr int kMostScore = 8;
   static constexpr size_t kLeastStreamed = 512;
   static constexpr size_t kWeightOfAMessage = 4096;

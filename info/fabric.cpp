@@ -1,7 +1,6 @@
 #include "info/fabric.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "btl_openib/buffers.hpp"
 #include "btl_openib/locked_memory.hpp"
@@ -82,14 +81,12 @@ Finding path_cache(const OpenMpi& open_mpi, bool has_infiniband) {
 
 std::vector<Finding> examine_fabric(const OpenMpi& open_mpi) {
   const std::string pkey = open_mpi.text("btl_openib_pkey", "0");
-  char* rest = nullptr;
-  const unsigned long key = std::strtoul(pkey.c_str(), &rest, 0);
-  if (*rest != '\0' || key > UINT16_MAX) {
+  const std::optional<uint16_t> partition = openib::partition_in(pkey);
+  if (!partition) {
     return {{"rdma_ports", Status::problem, "btl_openib_pkey is \"" + pkey + "\"", "Set it to 0 to 0xffff."}};
   }
   const openib::PortWishes wishes{openib::PortList(open_mpi.text("btl_openib_if_include")),
-                                  openib::PortList(open_mpi.text("btl_openib_if_exclude")),
-                                  paths::partition_of(static_cast<uint16_t>(key))};
+                                  openib::PortList(open_mpi.text("btl_openib_if_exclude")), *partition};
   if (!wishes.include.empty() && !wishes.exclude.empty()) {
     return {{"rdma_ports", Status::problem, "btl_openib_if_include and btl_openib_if_exclude are both set",
              "Set only one."}};

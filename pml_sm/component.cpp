@@ -6,7 +6,6 @@
 #include "mca/messages.hpp"
 #include "mca/parameter.hpp"
 #include "mca/version.hpp"
-#include "ompi/mca/pml/base/base.h"
 #include "pml_sm/request.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_pml_base_component_t mca_pml_sm_ll_component;

@@ -1,7 +1,6 @@
 // The PML's send calls.
 #include "mca/messages.hpp"
 #include "mca/open_mpi.hpp"
-#include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "pml_sm/request.hpp"
 #include "pml_sm/send.hpp"
 

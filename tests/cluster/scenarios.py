@@ -63,7 +63,11 @@ class Scenarios(unittest.TestCase):
         return self.guests.mpirun([*words, *arguments], {"OMPI_SM_LL_FLAGS": str(self.flags)})
 
     def passes(self, job: bed.Job) -> None:
-        self.assertEqual((job.wait(SECONDS), job.output()), (0, ""), job.output())
+        status = job.wait(SECONDS)
+        # mpirun warns if its agent happens to run first after the fork, and has by then done the same itself.
+        warning = r".*plm:rsh: Warning: setpgid.* failed in parent with errno=Permission denied.*\n"
+        output = re.sub(warning, "", job.output())
+        self.assertEqual((status, output), (0, ""), output)
 
     def fails(self, job: bed.Job, pattern: str) -> list[str]:
         """Returns our messages, of which each host may give one."""

@@ -74,8 +74,9 @@ add_job(bounds.lane_off ${launch} ${lane_off} -n 4 ${tests} --scale=0.25 ${by_bt
 choose(tests LaneThreads LaneAway)
 add_job(lane_corners ${launch} ${smallest_pool} -n 7 ${tests} --thread-multiple ${by_lane})
 choose(tests OtherJobs)
-add_job(other_jobs ${launch} -n 2 ${tests} --nonzero=btl_messages,guest_links)
-add_job(other_jobs.lane_off ${launch} ${lane_off} -n 1 ${tests} --scale=0.2 ${by_btl} --nonzero=guest_links)
+set(spawning env EVENT_NOEPOLL=1 ${launch})  # With epoll, mpirun 4.1.4 at times never answers a spawned process.
+add_job(other_jobs ${spawning} -n 2 ${tests} --nonzero=btl_messages,guest_links)
+add_job(other_jobs.lane_off ${spawning} ${lane_off} -n 1 ${tests} --scale=0.2 ${by_btl} --nonzero=guest_links)
 
 foreach(ranks 5 6 7 8 9)
   add_job(ranks_${ranks} ${launch} -n ${ranks} ${random} --scale=0.2 --seed=${ranks} ${by_all})

@@ -82,6 +82,50 @@ TEST(Matching, ReceivesMatchInTheOrderOfPosting) {
   }
 }
 
+// A blocking receive with nothing queued looks at the next message directly.
+TEST(Matching, LoneReceiveLeavesWhatIsNotItsOwn) {
+  const Communicator other = Communicator::duplicate();
+  for_each_pair([&](Pair pair) {
+    const MPI_Comm world = MPI_COMM_WORLD;
+    for (int round = 0; round < 100; ++round) {
+      const int size = round % 2 == 0 ? 8 : 900;
+      Transfers transfers;
+      if (pair.leads) {
+        receive_signal(pair.peer);
+        if (round % 3 == 0) send_checked(size, 1, pair.peer, 5, other);
+        if (round % 3 == 1) send_checked(size, 1, pair.peer, 6, world);
+        if (round % 3 == 2) send_checked(size, 1, pair.peer, 5, world);
+        send_checked(size, 2, pair.peer, 5, world);
+        continue;
+      }
+      if (round % 3 == 2) transfers.receive(size, 1, pair.peer, 5);
+      send_signal(pair.peer);
+      receive_checked(size, 2, pair.peer, 5, world);
+      if (round % 3 == 0) receive_checked(size, 1, pair.peer, 5, other);
+      if (round % 3 == 1) receive_checked(size, 1, pair.peer, 6, world);
+      transfers.finish();
+    }
+  });
+}
+
+TEST(Matching, AnyTagLeavesTheMessagesOfCollectives) {
+  for (int round = 0; round < 100; ++round) {
+    MPI_Request barrier = MPI_REQUEST_NULL;
+    const bool is_last = rank_in() == size_of() - 1;
+    if (rank_in() == 0) MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    if (rank_in() == 0) MPI_Send(&round, 1, MPI_INT, size_of() - 1, 7, MPI_COMM_WORLD);
+    if (is_last) {
+      int number = -1;
+      MPI_Status status;
+      MPI_Recv(&number, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+      require_status(status, 0, 7, sizeof(int));
+      ASSERT_EQ(number, round);
+    }
+    if (rank_in() != 0) MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+  }
+}
+
 TEST(Matching, TagsPickMessagesInAnyOrder) {
   void* bound = nullptr;
   int found = 0;

@@ -1,6 +1,7 @@
 // Messages, bulk copies, guests, the board and waiting, between threads.
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "tests/node/ranks.hpp"
 
@@ -47,6 +48,7 @@ void exchange_in_order(size_t count, const NodeSettings& settings, uint32_t thre
 }
 
 TEST(Channel, KeepsOrderByDefault) { exchange_in_order(3, {}, 1); }
+TEST(Channel, KeepsOrderOnTwoRanks) { exchange_in_order(2, {}, 1); }
 TEST(Channel, KeepsOrderInTheSmallestBudget) { exchange_in_order(4, kSmallest, 1); }
 TEST(Channel, KeepsOrderWithNoBoxes) { exchange_in_order(3, {.boxes = 0}, 1); }
 TEST(Channel, KeepsOrderPerThread) { exchange_in_order(2, kSmallest, 3); }
@@ -65,6 +67,32 @@ TEST(Channel, KeepsOrderPastTheRangeOfItsStamps) {
   }
   EXPECT_EQ(next, sent);
   EXPECT_GT(ranks[0].counters.box_sends, 70'000);
+}
+
+TEST(Channel, AReplyUsesTheTrayOfTheMessageBeforeIt) {
+  Ranks ranks(2);
+  std::array<std::vector<size_t>, 2> places;
+  const auto send_and_deliver = [&](size_t from, size_t count) {
+    Rank& to = ranks[1 - from];
+    places.at(1 - from).clear();
+    to.on_message = [&](Peer&, const Message& message) {
+      EXPECT_TRUE(std::ranges::equal(message.body, pattern(message.head_as<size_t>(), 1000)));
+      if (message.label.carriage() == Carriage::on_tray)
+        places.at(1 - from).push_back(static_cast<size_t>(message.body.data() - to.node.home().at(0)));
+    };
+    for (size_t index = 0; index < count; ++index)
+      ASSERT_TRUE(ranks[from].try_send(ranks[from].peer(1 - from), index, pattern(index, 1000)));
+    while (to.node.poll() != 0) {
+    }
+  };
+  const size_t trays = ranks[0].node.home().layout().box_trays;
+  send_and_deliver(1, 1);  // Claims the box.
+  send_and_deliver(0, 100);
+  EXPECT_EQ(places[1].size(), trays);
+  send_and_deliver(1, 100);
+  ASSERT_EQ(places[0].size(), 2 * trays);
+  EXPECT_EQ(places[0].front(), places[1].back());
+  EXPECT_EQ(std::set(places[0].begin(), places[0].end()).size(), 2 * trays);
 }
 
 TEST(Channel, PeersThatStopReadingLeaveRoomForOthers) {
@@ -114,6 +142,7 @@ struct Target final : Pull {
 void pull_many_sizes(bool allows_single_copy) {
   Ranks ranks(2, {}, {.allows_single_copy = allows_single_copy});
   ranks[0].peer(1).link->distance.assume(false);
+  ranks[1].peer(0).link->distance.assume(false);
   struct Offered {
     RemoteBuffer buffer;
     size_t bytes;

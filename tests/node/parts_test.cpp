@@ -69,6 +69,24 @@ TEST(Copy, IsExactAtEverySizeAndAlignment) {
   }
 }
 
+TEST(Copy, LongOnesAreExactThoughTheyHandTheSourceBack) {
+  const auto data = pattern(1, 1000);
+  for (const auto copy : {copy_long, copy_and_hand_back}) {
+    for (size_t bytes = kLeastLongCopy; bytes < 900; ++bytes) {
+      for (size_t shift = 0; shift < 64; ++shift) {
+        std::vector<std::byte> source = data;
+        std::vector<std::byte> target(1000);
+        std::vector<std::byte> expected(1000);
+        copy(target.data() + shift, source.data() + 3, bytes);
+        std::copy_n(data.data() + 3, bytes, expected.data() + shift);
+        ASSERT_EQ(target, expected);
+        std::copy_n(data.data() + 3, bytes, source.data() + 3);
+        ASSERT_EQ(source, data);
+      }
+    }
+  }
+}
+
 TEST(StridedPacker, AgreesWithAPlainLoopHoweverItIsCut) {
   std::mt19937 random(1);
   for (const size_t width : {1U, 4U, 8U, 12U, 16U, 64U, 100U}) {
@@ -111,6 +129,21 @@ TEST(Tuner, FollowsTheFasterMethodAsItChanges) {
     }
     EXPECT_GT(chosen, 2900);
   }
+}
+
+TEST(Tuner, LeavesAMethodSoonAfterItHasBecomeSlow) {
+  Tuner tuner;
+  const auto count_single_copies = [&](int transfers, Clock::duration single_copy) {
+    int chosen = 0;
+    for (int transfer = 0; transfer < transfers; ++transfer) {
+      const Method method = tuner.choose(1 << 20);
+      tuner.record(1 << 20, method, method == Method::single_copy ? single_copy : 100us);
+      chosen += method == Method::single_copy ? 1 : 0;
+    }
+    return chosen;
+  };
+  EXPECT_GT(count_single_copies(100, 30us), 80);
+  EXPECT_LT(count_single_copies(100, 400us), 10);
 }
 
 template <bool kHoldsReceives>

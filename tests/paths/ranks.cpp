@@ -12,6 +12,7 @@
 #include "paths/text.hpp"
 
 using namespace sm_ll::paths;
+using sm_ll::checked;
 
 namespace {
 

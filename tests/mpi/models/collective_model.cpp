@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "tests/mpi/harness/counters.hpp"
 #include "tests/mpi/harness/job.hpp"
 
 namespace sm_ll::mpi_test {
@@ -189,9 +190,9 @@ class Run {
   // Data movement allows another type on each rank and side. A reduction needs one type, and a user's
   // operation if that is derived.
   [[nodiscard]] const Layout& own_layout(Side side) const {
-    // Open MPI's allgatherv picks its algorithm by the send type's size times the receive counts, and hangs.
-    if (is(Collective::kAllgatherv)) side = Side::kSend;
-
+    // Open MPI's own allgatherv picks its algorithm by the send type's size times the receive counts, and
+    // hangs.
+    if (is(Collective::kAllgatherv) && !claims("shared_collectives")) side = Side::kSend;
     return pick_layout(key_of(call_.key, rank_, side));
   }
   [[nodiscard]] const Layout& reduction_layout() const {
