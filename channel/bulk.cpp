@@ -41,12 +41,12 @@ class AddressExport final : public Export {
 }  // namespace
 
 // All alike, so that a tray's next use touches the same lines.
-size_t piece_size(size_t bytes, const Link& link) {
+size_t Export::piece_size(size_t bytes, const Link& link) const {
   constexpr size_t kSmallestWorthIt = size_t{8} << 10;
-  constexpr size_t kEnoughToOverlap = 4;
+  const size_t enough_to_overlap = cursor.has_gaps() ? 16 : 4;  // Packing takes longer than copying.
   const size_t largest = link.channel().layout().largest_body();
   const size_t pieces = std::max((bytes + largest - 1) / largest,
-                                 std::clamp<size_t>(bytes / kSmallestWorthIt, 1, kEnoughToOverlap));
+                                 std::clamp<size_t>(bytes / kSmallestWorthIt, 1, enough_to_overlap));
   return round_up((bytes + pieces - 1) / pieces, kCacheLine);
 }
 

@@ -22,6 +22,8 @@ class Export : public Outbound {
  protected:
   ~Export() = default;
 
+  // The size of the pieces in which a pipeline moves so many bytes.
+  size_t piece_size(size_t bytes, const Link& link) const;
   Step send_next(Link& link) override;
   void on_sent() override { on_taken(); }
 
@@ -67,9 +69,6 @@ class Pull {
   Clock::time_point began_;  // Unset if the tuner is not to hear of it.
   Clock::time_point asked_;  // When it became the oldest revocable one.
 };
-
-// The size of the pieces in which a pipeline moves so many bytes.
-size_t piece_size(size_t bytes, const Link& link);
 
 class Bulk final : private Receiver, private Chore {
  public:
