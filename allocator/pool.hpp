@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <numeric>
 #include <vector>
 
 #include "allocator/fragment.hpp"
@@ -42,6 +43,10 @@ class Pool {
 
   // Whether the destination has returned all that it was sent.
   bool is_idle(uint16_t destination) const { return held_[destination] == Holdings{}; }
+
+  size_t held_by(uint16_t destination) const {
+    return std::reduce(held_[destination].begin(), held_[destination].end(), size_t{0});
+  }
 
   void give_back(Fragment& fragment) {
     bins_[fragment.size_class].returned.push_back(&fragment);

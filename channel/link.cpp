@@ -58,9 +58,10 @@ bool Link::favours_pipeline() const {
   return has_small_cache_domains() && !distance.is_far() && fits_box(channel_->layout_.largest_body());
 }
 
-bool Link::is_drained() {
+bool Link::has_read(uint32_t earlier) {
   channel_->drain_acks();
-  return holds_no_fragments() && (!outgoing_.is_open() || outgoing_.is_drained());
+  const size_t unread = channel_->pool_.held_by(member_) + (outgoing_.is_open() ? outgoing_.unread() : 0);
+  return unread <= mark() - earlier;
 }
 
 // The receiver learns of the claim from the fragment being sent, which precedes all that the box carries.
@@ -79,7 +80,7 @@ void Link::claim_box() {
 
 std::byte* Link::take_tray(size_t head_bytes, size_t body_bytes) {
   measure_distance(body_bytes);
-  if (!outgoing_.reserve(head_bytes, sizeof(TrayNote), listed_out_)) return nullptr;
+  if (!outgoing_.reserve(head_bytes, sizeof(TrayNote), listed_stamp())) return nullptr;
   std::byte* tray = trays_.back();
   trays_.pop_back();
   return tray;

@@ -44,7 +44,7 @@ class alignas(kCacheLine) Link {
   template <class Fill>
   [[gnu::always_inline]] bool try_send_boxed(Label label, std::span<const std::byte> head, size_t body_bytes,
                                              Fill&& fill) {
-    if (!fits_box(body_bytes) || !outgoing_.reserve(head.size(), body_bytes, listed_out_)) [[unlikely]]
+    if (!fits_box(body_bytes) || !outgoing_.reserve(head.size(), body_bytes, listed_stamp())) [[unlikely]]
       return false;
     measure_distance(body_bytes);
     const Stores stores = distance.stores_for(body_bytes);
@@ -52,7 +52,7 @@ class alignas(kCacheLine) Link {
     // The body first: a store to the cell takes its line from the polling reader, who takes it back.
     fill(place.body, stores);
     if (!head.empty()) std::memcpy(place.head, head.data(), head.size());
-    outgoing_.publish({label.with(carriage_of(stores)).bits(), head.size(), body_bytes, listed_out_},
+    outgoing_.publish({label.with(carriage_of(stores)).bits(), head.size(), body_bytes, listed_stamp()},
                       is_in_burst_);
     is_in_burst_ = true;
     ++counters_->box_sends;
@@ -110,8 +110,9 @@ class alignas(kCacheLine) Link {
   // Whether a pipeline is known to beat the kernel's copy: it has room, and the cores share a cache.
   bool favours_pipeline() const;
 
-  // Whether the other end has read all that was sent.
-  bool is_drained();
+  // A mark for all that has been sent so far, and whether the other end has read that.
+  uint32_t mark() const { return outgoing_.position() + listed_out_; }
+  bool has_read(uint32_t mark);
 
   Mailbox& mailbox() const { return *mailbox_; }
   Counters& counters() const { return *counters_; }
@@ -137,6 +138,7 @@ class alignas(kCacheLine) Link {
   void send_tray(std::span<std::byte> tray, Label label, std::span<const std::byte> head);
   std::span<std::byte> tray_named_in(const std::byte* body) const;
 
+  uint16_t listed_stamp() const { return static_cast<uint16_t>(listed_out_); }
   bool holds_no_fragments() const;
   void claim_box();
 
@@ -144,7 +146,7 @@ class alignas(kCacheLine) Link {
   Counters* counters_ = nullptr;
   BoxWriter<> outgoing_;
   BoxReader<> incoming_;
-  uint16_t listed_out_ = 0;
+  uint32_t listed_out_ = 0;
   uint16_t listed_in_ = 0;
   uint16_t member_ = 0;
   uint8_t claimed_box_ = 0;

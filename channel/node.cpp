@@ -119,9 +119,15 @@ Peer& Node::guest(const Card& card) {
 }
 
 uint64_t Node::open_offer_unless_away(Peer& peer) {
-  if (is_crowded_ || (peer.has_missed_offer && !peer.link->is_drained())) return 0;
-  peer.has_missed_offer = false;
+  if (is_crowded_ || (peer.missed_offer && !peer.link->has_read(*peer.missed_offer))) return 0;
+  peer.missed_offer.reset();
   return open_offer();
+}
+
+bool Node::withdraw_offer(Peer& peer, uint64_t serial) {
+  if (!offer_in(own_mailbox(), serial).withdraw(serial)) return false;
+  peer.missed_offer = peer.link->mark();
+  return true;
 }
 
 void Node::enqueue(Peer& peer, Fifo<Outbound>& queue, Outbound& outbound) {

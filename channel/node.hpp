@@ -105,9 +105,7 @@ class Node final : private Chore {
   // For work that we can do as well without the peer. A request that was taken back takes up room until the
   // peer has read it, so until then this returns 0.
   uint64_t open_offer_unless_away(Peer& peer);
-  bool withdraw_offer(Peer& peer, uint64_t serial) {
-    return peer.has_missed_offer = offer_in(own_mailbox(), serial).withdraw(serial);
-  }
+  bool withdraw_offer(Peer& peer, uint64_t serial);
   void close_offer(uint64_t serial) { offers_.close(serial); }
 
   // Whether a message is being delivered, so that polls do nothing for now.

@@ -31,9 +31,9 @@ struct Peer {
   Fifo<Outbound> messages;
   Fifo<Outbound> bulk;
   bool is_backlogged = false;
-  bool has_missed_offer = false;
-  std::optional<uint32_t> member;  // Its place in our job's segment.
-  void* endpoint = nullptr;        // The BTL's.
+  std::optional<uint32_t> missed_offer;  // The link's mark when an offer to it was taken back.
+  std::optional<uint32_t> member;        // Its place in our job's segment.
+  void* endpoint = nullptr;              // The BTL's.
   SingleCopy single_copy;
   std::unique_ptr<Tuner> tuner;  // Only for peers that send us bulk data.
   Clock::time_point last_pull_ended;

@@ -133,9 +133,10 @@ class BoxWriter : public BoxCursor<Memory> {
     return std::exchange(position_taken_, static_cast<uint32_t>(credit)) != static_cast<uint32_t>(credit);
   }
 
-  bool is_drained() {
+  // In the unit of position().
+  uint32_t unread() {
     refresh_credit();
-    return position_taken_ == this->position_;
+    return this->position_ - position_taken_;
   }
 
   [[gnu::always_inline]] void publish(BoxStamp stamp, bool is_in_burst) {

@@ -95,6 +95,22 @@ TEST(Channel, AReplyUsesTheTrayOfTheMessageBeforeIt) {
   EXPECT_EQ(std::set(places[0].begin(), places[0].end()).size(), 2 * trays);
 }
 
+TEST(Channel, KnowsWhenAMessageHasBeenReadThoughLaterOnesHaveNot) {
+  for (const uint32_t boxes : {0U, 1U}) {
+    Ranks ranks(2, {.boxes = boxes});
+    ranks[1].on_message = [](Peer&, const Message&) {};
+    Link& link = *ranks[0].peer(1).link;
+    ASSERT_TRUE(ranks[0].try_send(ranks[0].peer(1), NoHead{}));
+    for (int round = 0; round < 10; ++round) {
+      const uint32_t mark = link.mark();
+      ASSERT_TRUE(ranks[0].try_send(ranks[0].peer(1), NoHead{}));
+      EXPECT_FALSE(link.has_read(mark));
+      ASSERT_EQ(ranks[1].node.poll(), 1);
+      EXPECT_TRUE(link.has_read(mark));
+    }
+  }
+}
+
 TEST(Channel, PeersThatStopReadingLeaveRoomForOthers) {
   Ranks ranks(4, {.bytes_per_rank = size_t{256} << 10, .boxes = 0});
   const auto body = pattern(0, 4096);
