@@ -8,6 +8,7 @@ namespace {
 
 // The first transfers after a switch still pay for the cache state that the other method left.
 constexpr int kSettlingTransfers = 3;
+constexpr int kWinsNeeded = 2;  // One transfer may have had a head start beside another.
 constexpr int kLongestSpell = 2048;
 constexpr float kShareLostToTrials = 0.02F;
 constexpr float kHopelessFactor = 2;
@@ -31,25 +32,39 @@ void Tuner::record(size_t bytes, Method method, Clock::duration took) {
 }
 
 void Tuner::Contest::record_champion(float sample) {
-  if (transfers <= kSettlingTransfers) {
-    cost_at_start = cost = transfers == 1 ? sample : std::min(cost, sample);
+  if (cost_at_start == 0) {
+    cost = transfers == 1 ? sample : std::min(cost, sample);
+    if (transfers == kSettlingTransfers) cost_at_start = cost;
     return;
   }
-  cost += (std::min(sample, 1.5F * cost) - cost) / 4;  // One interrupted transfer says little.
-  const bool has_changed = cost > cost_at_start * kChangeThatEndsSpell || cost * kChangeThatEndsSpell < cost_at_start;
+  if (transfers <= kSettlingTransfers) return;
+  cost +=
+      (std::min(sample, kChangeThatEndsSpell * cost) - cost) / 4;  // One interrupted transfer says little.
+  const bool has_changed =
+      cost > cost_at_start * kChangeThatEndsSpell || cost * kChangeThatEndsSpell < cost_at_start;
   if (transfers < spell && !has_changed) return;
+  if (has_changed) spell = kShortestSpell;
   is_on_trial = true;
-  transfers = 0;
+  transfers = wins = 0;
+  lost_in_trial = 0;
 }
 
 void Tuner::Contest::record_challenger(float sample) {
-  const bool has_won = transfers > 1 && sample < cost;
-  lost_in_trial = (transfers == 1 ? 0 : lost_in_trial) + std::clamp(sample / cost - 1, 0.0F, 10.0F);
-  const bool is_hopeless = transfers > 1 && sample > kHopelessFactor * cost;
-  if (!has_won && !is_hopeless && transfers <= kSettlingTransfers) return;
-  if (has_won) champion = method();
-  const int spell_that_repays = static_cast<int>(lost_in_trial / kShareLostToTrials);
-  spell = has_won ? kShortestSpell : std::clamp(spell_that_repays, kShortestSpell, kLongestSpell);
+  lost_in_trial += std::clamp(sample / cost - 1, 0.0F, 10.0F);
+  if (transfers == 1) return;
+  wins += sample < cost ? 1 : 0;
+  if (wins == kWinsNeeded) {
+    champion = method();
+    spell = 2 * kShortestSpell;
+    cost = sample;
+  } else if (sample > kHopelessFactor * cost || transfers > kSettlingTransfers) {
+    // A single copy that stops being the better way shows that in its own times. A pipeline does not.
+    const int least = champion == Method::single_copy ? 4 * spell : kShortestSpell;
+    spell = std::min(std::max(least, static_cast<int>(lost_in_trial / kShareLostToTrials)), kLongestSpell);
+  } else {
+    return;
+  }
+  cost_at_start = cost;
   is_on_trial = false;
   transfers = 0;
 }

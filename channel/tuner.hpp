@@ -20,12 +20,13 @@ class Tuner {
  private:
   static constexpr int kShortestSpell = 8;
 
-  // For transfers within a factor of two in size. It keeps the champion for a spell, which grows while it
-  // wins, and then gives the other method a short trial. Costs are nanoseconds per byte.
+  // For transfers within a factor of two in size. It keeps the champion for a spell, or until its time
+  // changes, and then gives the other method a short trial. Costs are nanoseconds per byte.
   struct Contest {
     Method champion = Method::pipeline;
     bool is_on_trial = false;
     int transfers = 0;  // In this spell or trial.
+    int wins = 0;
     int spell = kShortestSpell;
     float cost = 0;
     float cost_at_start = 0;
