@@ -31,6 +31,27 @@ constexpr size_t kLeastPastTheCache = size_t{12} << 20;
 // How long a sender may take to begin a pipeline before we take it to be computing.
 constexpr auto kPatience = 100us;
 
+// Times the copy of one part of a transfer, if there is a tuner to tell.
+class Stopwatch {
+ public:
+  Stopwatch(Tuner* tuner, Method method, size_t whole_bytes, size_t part_bytes)
+      : tuner_(tuner),
+        sample_{method, whole_bytes, part_bytes, {}},
+        start_(tuner != nullptr ? Clock::now() : Clock::time_point{}) {}
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch() {
+    if (tuner_ == nullptr) return;
+    sample_.took = Clock::now() - start_;
+    tuner_->record(sample_);
+  }
+
+ private:
+  Tuner* tuner_;
+  Tuner::Sample sample_;
+  Clock::time_point start_;
+};
+
 // Serves a pull that named a bare address.
 class AddressExport final : public Export {
  public:
@@ -70,7 +91,8 @@ void Bulk::pull(Peer& peer, const RemoteBuffer& source, size_t bytes, Pull& pull
   pull.source_ = source;
   pull.bytes_ = pull.left_ = bytes;
   pull.offer_ = 0;
-  pull.began_ = pull.asked_ = {};
+  pull.asked_ = {};
+  pull.tuner_ = nullptr;
   const bool is_contiguous = source.address != 0 && pull.cursor.contiguous() != nullptr;
   if (bytes == 0 || (is_contiguous && &peer == &node_.self())) {
     try_single_copy(pull);  // Neither needs the kernel.
@@ -78,20 +100,19 @@ void Bulk::pull(Peer& peer, const RemoteBuffer& source, size_t bytes, Pull& pull
   }
 
   const bool may_copy = is_contiguous && peer.single_copy.is_allowed(peer.card);
-  pull.method_ = may_copy && bytes >= kLeastForSingleCopy ? choose_method(pull) : Method::pipeline;
-  if (pull.method_ == Method::single_copy && try_single_copy(pull)) return;
-  ask_for_pipeline(pull, may_copy && source.owner != Owner::waiting && pull.method_ != Method::single_copy);
+  const Method method = may_copy && bytes >= kLeastForSingleCopy ? choose_method(pull) : Method::pipeline;
+  if (method == Method::single_copy && try_single_copy(pull)) return;
+  ask_for_pipeline(pull, may_copy && source.owner != Owner::waiting && method != Method::single_copy);
 }
 
 Method Bulk::choose_method(Pull& pull) {
   Peer& peer = *pull.peer_;
   // The sender is probably not running, so a pipeline would cost switches.
   if (node_.is_crowded()) return Method::single_copy;
-  // The tuner would err in an exchange: whoever takes the single copy first gains, at the other's cost.
   peer.link->measure_distance(pull.bytes_);
   if (peer.link->favours_pipeline()) return Method::pipeline;
   if (!peer.tuner) peer.tuner = std::make_unique<Tuner>();
-  pull.began_ = Clock::now();
+  pull.tuner_ = peer.tuner.get();
   return peer.tuner->choose(pull.bytes_);
 }
 
@@ -101,13 +122,13 @@ void Bulk::release(Peer& peer, uint64_t export_id) {
 
 bool Bulk::try_single_copy(Pull& pull) {
   const CopyRange range{pull.cursor.contiguous(), pull.source_.address, pull.bytes_};
-  if (!copy_now(*pull.peer_, Direction::from_peer, range)) return false;
+  if (!copy_now(*pull.peer_, Direction::from_peer, range, pull.tuner_)) return false;
   release(*pull.peer_, pull.source_.export_id);
-  finish(pull);
+  pull.on_pulled();
   return true;
 }
 
-bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
+bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range, Tuner* tuner) {
   if (range.bytes == 0) return true;
   if (&peer == &node_.self()) {
     auto* remote = from_id<std::byte>(range.remote);
@@ -117,6 +138,7 @@ bool Bulk::copy_now(Peer& peer, Direction direction, CopyRange range) {
   }
   if (!peer.single_copy.is_allowed(peer.card)) return false;
   const auto copy = [&](CopyRange part) {
+    const Stopwatch stopwatch(std::exchange(tuner, nullptr), Method::single_copy, range.bytes, part.bytes);
     const bool copied = peer.single_copy.copy(peer.card, direction, part);
     if (copied) node_.counters().single_copy_bytes += part.bytes;
     return copied;
@@ -166,22 +188,10 @@ int Bulk::run() {
   const bool is_ours_again = offer_in(node_.own_mailbox(), oldest.offer_).withdraw(oldest.offer_);
   close_offer(oldest);
   if (!is_ours_again) return 0;
-  oldest.began_ = {};  // Its time says nothing about the method.
   if (!try_single_copy(oldest)) ask_for_pipeline(oldest, false);
   // The sender is away, so do not wait for it again.
   if (!revocable_.empty()) revocable_.front()->asked_ = now - kPatience;
   return 1;
-}
-
-void Bulk::finish(Pull& pull) {
-  if (pull.began_ != Clock::time_point{}) {
-    // Transfers that were asked for together still happen one after another.
-    Peer& peer = *pull.peer_;
-    const Clock::time_point now = Clock::now();
-    peer.tuner->record(pull.bytes_, pull.method_, now - std::max(pull.began_, peer.last_pull_ended));
-    peer.last_pull_ended = now;
-  }
-  pull.on_pulled();
 }
 
 void Bulk::receive(Peer& from, const Message& message) {
@@ -209,13 +219,17 @@ void Bulk::on_fetch(Peer& from, const Message& message) {
 void Bulk::on_data(const Message& message) {
   Pull& pull = *from_id<Pull>(message.head_as<uint64_t>());
   if (pull.offer_ != 0) close_offer(pull);
-  if (pull.bytes_ < kLeastPastTheCache) {
-    message.move_body(pull.cursor, message.body.size());
-  } else {
-    pull.cursor.write(message.body.data(), message.body.size(), Stores::streaming);
+  const size_t bytes = message.body.size();
+  pull.left_ -= bytes;
+  {
+    const Stopwatch stopwatch(pull.left_ == 0 ? pull.tuner_ : nullptr, Method::pipeline, pull.bytes_, bytes);
+    if (pull.bytes_ < kLeastPastTheCache) {
+      message.move_body(pull.cursor, bytes);
+    } else {
+      pull.cursor.write(message.body.data(), bytes, Stores::streaming);
+    }
   }
-  pull.left_ -= message.body.size();
-  if (pull.left_ == 0) finish(pull);
+  if (pull.left_ == 0) pull.on_pulled();
 }
 
 void Bulk::on_help(Peer& from, const Message& message) {

@@ -64,9 +64,8 @@ class Pull {
   RemoteBuffer source_;
   size_t bytes_ = 0;
   size_t left_ = 0;
-  Method method_ = Method::pipeline;
   uint64_t offer_ = 0;
-  Clock::time_point began_;  // Unset if the tuner is not to hear of it.
+  Tuner* tuner_ = nullptr;   // If it chose the method.
   Clock::time_point asked_;  // When it became the oldest revocable one.
 };
 
@@ -80,7 +79,7 @@ class Bulk final : private Receiver, private Chore {
   void release(Peer& peer, uint64_t export_id);
 
   // Copies at once, without the peer's help if need be. False if the kernel refuses.
-  bool copy_now(Peer& peer, Direction direction, CopyRange range);
+  bool copy_now(Peer& peer, Direction direction, CopyRange range, Tuner* tuner = nullptr);
 
  private:
   void receive(Peer& from, const Message& message) override;
@@ -89,7 +88,6 @@ class Bulk final : private Receiver, private Chore {
   Method choose_method(Pull& pull);
   bool try_single_copy(Pull& pull);
   void ask_for_pipeline(Pull& pull, bool is_revocable);
-  void finish(Pull& pull);
   void on_fetch(Peer& from, const Message& message);
   void on_data(const Message& message);
   void on_help(Peer& from, const Message& message);

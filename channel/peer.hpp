@@ -36,7 +36,6 @@ struct Peer {
   void* endpoint = nullptr;              // The BTL's.
   SingleCopy single_copy;
   std::unique_ptr<Tuner> tuner;  // Only for peers that send us bulk data.
-  Clock::time_point last_pull_ended;
   Card card;
 };
 

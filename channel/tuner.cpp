@@ -8,13 +8,14 @@ namespace {
 
 // The first transfers after a switch still pay for the cache state that the other method left.
 constexpr int kSettlingTransfers = 3;
-constexpr int kWinsNeeded = 2;  // One transfer may have had a head start beside another.
+constexpr int kWinsNeeded = 2;
 constexpr int kLongestSpell = 2048;
 constexpr float kShareLostToTrials = 0.02F;
 constexpr float kHopelessFactor = 2;
 constexpr float kChangeThatEndsSpell = 1.5F;
 // The kernel's copy leaves half of the data in the sender's cache, which costs later, outside our timing.
 constexpr float kSingleCopyHandicap = 1.15F;
+constexpr auto kHandlingOfAPiece = 100ns;
 
 }  // namespace
 
@@ -22,11 +23,14 @@ Tuner::Contest& Tuner::contest_for(size_t bytes) {
   return contests_[std::min<size_t>(std::bit_width(bytes >> 15), contests_.size() - 1)];
 }
 
-void Tuner::record(size_t bytes, Method method, Clock::duration took) {
-  Contest& contest = contest_for(bytes);
-  if (method != contest.method()) return;
-  const float sample = std::chrono::duration<float, std::nano>(took).count() / static_cast<float>(bytes);
-  const float cost = method == Method::single_copy ? sample * kSingleCopyHandicap : sample;
+void Tuner::record(const Sample& sample) {
+  Contest& contest = contest_for(sample.whole_bytes);
+  if (sample.method != contest.method()) return;
+  // The sender does about as much for a piece as we do.
+  const std::chrono::duration<float, std::nano> work = sample.method == Method::pipeline
+                                                           ? 2.0F * (sample.took + kHandlingOfAPiece)
+                                                           : kSingleCopyHandicap * sample.took;
+  const float cost = work.count() / static_cast<float>(sample.part_bytes);
   ++contest.transfers;
   contest.is_on_trial ? contest.record_challenger(cost) : contest.record_champion(cost);
 }

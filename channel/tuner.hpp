@@ -1,5 +1,6 @@
-// Picks the way to move bulk data from one peer by timing the real transfers. The better way depends on
-// the processor, on whether the data is fresh, and on what else the two ranks are doing.
+// Picks the way to move bulk data from one peer by timing the real copies. The better way depends on the
+// processor and on whether the data is fresh. It compares work, not elapsed time: in an exchange, each rank
+// would find the way quicker that leaves more of the work to the other.
 #pragma once
 
 #include <array>
@@ -15,7 +16,15 @@ enum class Method : uint8_t { pipeline, single_copy };
 class Tuner {
  public:
   Method choose(size_t bytes) { return contest_for(bytes).method(); }
-  void record(size_t bytes, Method method, Clock::duration took);
+
+  // How long the receiver took to copy one part of a transfer.
+  struct Sample {
+    Method method;
+    size_t whole_bytes;
+    size_t part_bytes;
+    Clock::duration took;
+  };
+  void record(const Sample& sample);
 
  private:
   static constexpr int kShortestSpell = 8;
