@@ -45,18 +45,20 @@ class Channel {
     return delivered + 1;
   }
 
-  // Shows `take` the first message that it finds in a box, and removes it if that returns true.
+  // Shows `take` the first message that it finds in a box, and removes it if that returns true. Senders take
+  // turns, and the list goes first.
   template <class Take>
   [[gnu::always_inline]] Found look_for(Take&& take) {
-    for (Link* link : boxed_) {
-      Found found = Found::nothing;
-      link->take_boxed([&](const Message& message) __attribute__((always_inline)) {
+    if (has_listed()) return Found::other;
+    Found found = Found::nothing;
+    for (size_t left = boxed_.size(); left > 0 && found == Found::nothing; --left) {
+      if (++turn_ >= boxed_.size()) turn_ = 0;
+      boxed_[turn_]->take_boxed([&](const Message& message) __attribute__((always_inline)) {
         found = take(message) ? Found::wanted : Found::other;
         return found == Found::wanted;
       });
-      if (found != Found::nothing) return found;
     }
-    return has_listed() ? Found::other : Found::nothing;
+    return found;
   }
 
   // Takes back the fragments that receivers have finished with. It delivers nothing, so it starts no sends.
@@ -94,6 +96,7 @@ class Channel {
 
   Segment segment_;
   std::vector<Link*> boxed_;
+  size_t turn_ = 0;
   Fragment* next_listed_ = nullptr;
   QueueConsumer<> fragments_;
   QueueConsumer<> acks_;

@@ -55,15 +55,20 @@ template <bool kHandsBack>
 // addresses differ by a few bytes within their pages, as those of malloc and of our rings often do.
 template <bool kHandsBack>
 void copy_by_best_loop(std::byte* to, const std::byte* from, size_t bytes) {
-  if (has_small_cache_domains() && __builtin_cpu_supports("avx2")) return copy_lines<kHandsBack>(to, from, bytes);
+  if (has_small_cache_domains() && __builtin_cpu_supports("avx2"))
+    return copy_lines<kHandsBack>(to, from, bytes);
   std::memcpy(to, from, bytes);
   if (kHandsBack) hand_back(from, bytes);
 }
 
 }  // namespace
 
-void copy_long(std::byte* to, const std::byte* from, size_t bytes) { copy_by_best_loop<false>(to, from, bytes); }
-void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes) { copy_by_best_loop<true>(to, from, bytes); }
+void copy_long(std::byte* to, const std::byte* from, size_t bytes) {
+  copy_by_best_loop<false>(to, from, bytes);
+}
+void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes) {
+  copy_by_best_loop<true>(to, from, bytes);
+}
 
 void copy_streaming(std::byte* to, const std::byte* from, size_t bytes) {
   const size_t lead = std::min(bytes, -reinterpret_cast<uintptr_t>(to) % kCacheLine);

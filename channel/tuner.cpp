@@ -47,7 +47,10 @@ void Tuner::Contest::record_champion(float sample) {
   const bool has_changed =
       cost > cost_at_start * kChangeThatEndsSpell || cost * kChangeThatEndsSpell < cost_at_start;
   if (transfers < spell && !has_changed) return;
-  if (has_changed) spell = kShortestSpell;
+  if (has_changed) {
+    spell = kShortestSpell;
+    cost = sample;  // The average is still on its way.
+  }
   is_on_trial = true;
   transfers = wins = 0;
   lost_in_trial = 0;

@@ -19,10 +19,14 @@ class SpillRing {
   uint32_t total() const { return total_; }
 
   // `freed` is what total() was after the last body that has been read.
-  bool has_room(size_t body_bytes, uint32_t freed) const { return total_ - freed + cost(body_bytes) <= bytes_; }
+  bool has_room(size_t body_bytes, uint32_t freed) const {
+    return total_ - freed + cost(body_bytes) <= bytes_;
+  }
 
   // Where the next body begins, if it has this size.
-  uint32_t offset_for(size_t body_bytes) const { return (skips(body_bytes) ? bytes_ : left_) - padded(body_bytes); }
+  uint32_t offset_for(size_t body_bytes) const {
+    return (skips(body_bytes) ? bytes_ : left_) - padded(body_bytes);
+  }
 
   void advance(size_t body_bytes) {
     total_ += cost(body_bytes);

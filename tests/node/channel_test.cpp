@@ -111,6 +111,25 @@ TEST(Channel, KnowsWhenAMessageHasBeenReadThoughLaterOnesHaveNot) {
   }
 }
 
+TEST(Channel, ALookFavoursNoSender) {
+  Ranks ranks(4, {.boxes = 2});
+  ranks[0].on_message = [](Peer&, const Message&) {};
+  const auto send_from = [&](size_t sender) {
+    for (int count = 0; count < 40; ++count)
+      ASSERT_TRUE(ranks[sender].try_send(ranks[sender].peer(0), sender));
+  };
+  for (const size_t sender : {1U, 2U}) send_from(sender);  // They claim both boxes.
+  while (ranks[0].node.poll() != 0) {
+  }
+  for (const size_t sender : {1U, 2U}) send_from(sender);
+  std::array<int, 3> taken{};
+  const auto take = [&](const Message& message) { return ++taken.at(message.head_as<size_t>()) != 0; };
+  for (int look = 0; look < 20; ++look) ASSERT_EQ(ranks[0].node.look_for(take), Found::wanted);
+  EXPECT_EQ(taken, (std::array{0, 10, 10}));
+  send_from(3);
+  EXPECT_EQ(ranks[0].node.look_for(take), Found::other);
+}
+
 TEST(Channel, PeersThatStopReadingLeaveRoomForOthers) {
   Ranks ranks(4, {.bytes_per_rank = size_t{256} << 10, .boxes = 0});
   const auto body = pattern(0, 4096);

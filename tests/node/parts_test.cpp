@@ -148,7 +148,7 @@ TEST(Tuner, LeavesAMethodSoonAfterItHasBecomeSlow) {
     return chosen;
   };
   EXPECT_GT(count_single_copies(100, 30us), 80);
-  EXPECT_LT(count_single_copies(100, 400us), 15);
+  EXPECT_LT(count_single_copies(100, 400us), 10);
 }
 
 template <bool kHoldsReceives>
