@@ -32,10 +32,9 @@ class Channel {
     }
     if (!has_listed()) return delivered;
 
-    // Otherwise the box holds earlier messages of this pair, which the next calls deliver.
     Fragment& fragment = *next_listed_;
     Link& link = links_[fragment.source];
-    if (fragment.boxed_before == link.incoming_.position()) {
+    if (is_due(fragment)) {
       const Message message{Label(fragment.label), fragment.head, {fragment.body(), fragment.body_bytes}};
       prefetch_start(message.body);
       deliver(link, message);
@@ -49,7 +48,7 @@ class Channel {
   // turns, and the list goes first.
   template <class Take>
   [[gnu::always_inline]] Found look_for(Take&& take) {
-    if (has_listed()) return Found::other;
+    if (has_listed() && is_due(*next_listed_)) return Found::other;
     Found found = Found::nothing;
     for (size_t left = boxed_.size(); left > 0 && found == Found::nothing; --left) {
       if (++turn_ >= boxed_.size()) turn_ = 0;
@@ -89,6 +88,10 @@ class Channel {
   [[gnu::always_inline]] bool has_listed() {
     if (next_listed_ == nullptr) next_listed_ = pop(fragments_);
     return next_listed_ != nullptr;
+  }
+  // Otherwise the box holds earlier messages of this pair.
+  bool is_due(const Fragment& fragment) const {
+    return fragment.boxed_before == links_[fragment.source].incoming_.position();
   }
   void push(QueueEnds<>& queue, Fragment& fragment) const;
   void acknowledge(Link& link);
