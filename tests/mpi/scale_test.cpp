@@ -102,12 +102,15 @@ int64_t memory_in_use() {
 }
 
 TEST(Soak, MixedTrafficInFlatMemory) {
+  SM_LL_NEEDS_RANKS(2);
   const BsendSpace space(kTrafficBsendBytes);
+  // Once: Open MPI itself leaks two small blocks in each MPI_Intercomm_create.
+  const Communicator evens_and_odds = Communicator::evens_and_odds();
   uint64_t turn = 0;
   const auto run_for = [&](double seconds) {
     const double end = now() + seconds;
     for (int goes_on = 1; goes_on != 0; MPI_Bcast(&goes_on, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
-      run_random_traffic(key_of(options().seed, ++turn), scaled(10), MPI_COMM_WORLD);
+      run_random_traffic(key_of(options().seed, ++turn), scaled(10), MPI_COMM_WORLD, evens_and_odds);
       run_random_collectives(key_of(options().seed, ++turn), scaled(50), MPI_COMM_WORLD);
       goes_on = now() < end ? 1 : 0;
     }

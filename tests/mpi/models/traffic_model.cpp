@@ -312,13 +312,16 @@ class Round {
 
 }  // namespace
 
-void run_random_traffic(uint64_t key, int rounds, MPI_Comm parent) {
+void run_random_traffic(uint64_t key, int rounds, MPI_Comm parent, MPI_Comm evens_and_odds) {
   const int size = size_of(parent);
   std::vector<Context> contexts;
   contexts.push_back({Communicator::duplicate(parent), Context::Order::kSame, size});
   contexts.push_back({Communicator::split(0, -rank_in(parent), parent), Context::Order::kReversed, size});
-  if (size > 1)
-    contexts.push_back({Communicator::evens_and_odds(parent), Context::Order::kEvensAndOdds, size});
+  if (size > 1) {
+    contexts.push_back({evens_and_odds != MPI_COMM_NULL ? Communicator::duplicate(evens_and_odds)
+                                                        : Communicator::evens_and_odds(parent),
+                        Context::Order::kEvensAndOdds, size});
+  }
   for (int round = 0; round < rounds; ++round) {
     begin_step(fmt::format("random traffic, round {}", round));
     Round(key_of(key, round), contexts, parent).run();
