@@ -23,6 +23,16 @@ bool is_request(const Message& message) {
           message.verb == Verb::kStatus);
 }
 
+// Linux looks at the queue and then at the peer. If that sends and closes in between, the end comes too
+// early.
+ssize_t receive(const FileDescriptor& socket, Message& request) {
+  const auto once = [&] { return recv(socket.get(), &request, sizeof request, MSG_TRUNC); };
+  const ssize_t bytes = once();
+  if (bytes != 0) return bytes;
+  const ssize_t again = once();
+  return again < 0 && errno == EAGAIN ? 0 : again;  // That was an empty packet.
+}
+
 }  // namespace
 
 Listener::Listener(std::string directory)
@@ -82,7 +92,7 @@ void Listener::read_requests(std::uint64_t client, const Handler& handle) {
     if (found == clients_.end()) return;
     Connection& connection = found->second;
     Message request;
-    const ssize_t bytes = recv(connection.socket.get(), &request, sizeof request, MSG_TRUNC);
+    const ssize_t bytes = receive(connection.socket, request);
     // A client that left answers unread shows as a reset first; what it sent last still follows.
     if (bytes < 0 && (errno == EAGAIN || errno == ECONNRESET)) return;
     if (bytes != sizeof request || !is_request(request) || ++connection.unanswered > kRequestWindow) {
