@@ -74,7 +74,11 @@ add_job(bounds.lane_off ${launch} ${lane_off} -n 4 ${tests} --scale=0.25 ${by_bt
 choose(tests LaneThreads LaneAway)
 add_job(lane_corners ${launch} ${smallest_pool} -n 7 ${tests} --thread-multiple ${by_lane})
 choose(tests OtherJobs)
-set(spawning env EVENT_NOEPOLL=1 ${launch})  # With epoll, mpirun 4.1.4 at times never answers a spawned process.
+set(spawning ${launch})
+if(SM_LL_OPENMPI_VERSION VERSION_LESS 5)
+  # With epoll, mpirun 4.1.4 at times never answers a spawned process. Without it, 5.0 does not start.
+  list(PREPEND spawning env EVENT_NOEPOLL=1)
+endif()
 add_job(other_jobs ${spawning} -n 2 ${tests} --nonzero=btl_messages,guest_links)
 add_job(other_jobs.lane_off ${spawning} ${lane_off} -n 1 ${tests} --scale=0.2 ${by_btl} --nonzero=guest_links)
 
