@@ -174,8 +174,8 @@ struct Target final : Pull {
   bool is_pulled = false;
 };
 
-void pull_many_sizes(bool allows_single_copy) {
-  Ranks ranks(2, {}, {.allows_single_copy = allows_single_copy});
+void pull_many_sizes(bool allows_single_copy, const NodeSettings& settings = {}) {
+  Ranks ranks(2, settings, {.allows_single_copy = allows_single_copy});
   ranks[0].peer(1).link->distance.assume(false);
   ranks[1].peer(0).link->distance.assume(false);
   struct Offered {
@@ -207,11 +207,16 @@ void pull_many_sizes(bool allows_single_copy) {
   if (!allows_single_copy) {
     EXPECT_EQ(ranks[1].counters.single_copy_bytes, 0);
     EXPECT_NE(ranks[0].counters.streamed_bytes, 0);
+  } else if (settings.boxes == 0) {
+    EXPECT_NE(ranks[1].counters.single_copy_bytes, 0);
   }
 }
 
 TEST(Bulk, MovesEverySizeByPipeline) { pull_many_sizes(false); }
 TEST(SingleCopy, MovesEverySize) { pull_many_sizes(true); }
+
+// With a box, cores that share a cache never ask the tuner.
+TEST(SingleCopy, IsTriedByTheTuner) { pull_many_sizes(true, {.boxes = 0}); }
 
 TEST(SingleCopy, TakesOverFromASenderThatIsAway) {
   Ranks ranks(2);
