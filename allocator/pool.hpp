@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "allocator/fragment.hpp"
-#include "allocator/layout.hpp"
+#include "channel/plan/layout.hpp"
 
 namespace sm_ll {
 

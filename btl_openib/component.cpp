@@ -3,12 +3,12 @@
 #include "btl_openib/locked_memory.hpp"
 #include "btl_openib/module.hpp"
 #include "btl_openib/port.hpp"
-#include "mca/counter.hpp"
-#include "mca/job.hpp"
-#include "mca/messages.hpp"
-#include "mca/parameter.hpp"
-#include "mca/text_parameter.hpp"
-#include "mca/version.hpp"
+#include "mca/compat/counter.hpp"
+#include "mca/compat/job.hpp"
+#include "mca/compat/messages.hpp"
+#include "mca/compat/parameter.hpp"
+#include "mca/compat/text_parameter.hpp"
+#include "mca/compat/version.hpp"
 
 extern "C" {
 [[gnu::visibility("default")]] extern mca_btl_base_component_t mca_btl_openib_component;

@@ -11,8 +11,8 @@
 #include <cstring>
 
 #include "btl_openib/counters.hpp"
-#include "mca/job.hpp"
-#include "mca/messages.hpp"
+#include "mca/compat/job.hpp"
+#include "mca/compat/messages.hpp"
 #include "posix/checked.hpp"
 
 namespace sm_ll::openib {

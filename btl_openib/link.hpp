@@ -9,7 +9,7 @@
 #include "btl_openib/address.hpp"
 #include "btl_openib/buffers.hpp"
 #include "btl_openib/work.hpp"
-#include "mca/send_gate.hpp"
+#include "mca/compat/send_gate.hpp"
 
 namespace sm_ll::openib {
 

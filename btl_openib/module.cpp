@@ -1,11 +1,11 @@
 #include "btl_openib/module.hpp"
 
-#include "mca/btl.hpp"
-#include "mca/dynamic_windows.hpp"
-#include "mca/job.hpp"
-#include "mca/messages.hpp"
-#include "mca/modex.hpp"
-#include "mca/window_map.hpp"
+#include "mca/compat/btl.hpp"
+#include "mca/compat/job.hpp"
+#include "mca/compat/messages.hpp"
+#include "mca/compat/modex.hpp"
+#include "mca/patches/dynamic_windows.hpp"
+#include "mca/patches/window_map.hpp"
 
 namespace sm_ll::openib {
 namespace {

@@ -1,7 +1,7 @@
 #include "btl_openib/registrar.hpp"
 
 #include "btl_openib/counters.hpp"
-#include "mca/registration_cache.hpp"
+#include "mca/patches/registration_cache.hpp"
 
 namespace sm_ll::openib {
 namespace {

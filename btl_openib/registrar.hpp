@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "btl_openib/verbs.hpp"
-#include "mca/open_mpi.hpp"
+#include "mca/compat/open_mpi.hpp"
 
 // Open MPI copies the leading kPublicHandleBytes to the peer.
 struct mca_btl_base_registration_handle_t {

@@ -4,10 +4,10 @@
 
 #include "btl_openib/counters.hpp"
 #include "btl_openib/locked_memory.hpp"
-#include "mca/activity.hpp"
-#include "mca/btl.hpp"
-#include "mca/job.hpp"
-#include "mca/messages.hpp"
+#include "mca/compat/activity.hpp"
+#include "mca/compat/btl.hpp"
+#include "mca/compat/job.hpp"
+#include "mca/compat/messages.hpp"
 
 namespace sm_ll::openib {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "btl_sm/module.hpp"
 #include "btl_sm/report.hpp"
-#include "mca/messages.hpp"
-#include "mca/parameter.hpp"
-#include "mca/version.hpp"
+#include "mca/compat/messages.hpp"
+#include "mca/compat/parameter.hpp"
+#include "mca/compat/version.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_btl_base_component_t mca_btl_sm_ll_component;
 
@@ -15,10 +15,10 @@ namespace {
 using mca::Parameter;
 
 Parameter memory_per_rank = Parameter::number(
-    "memory_per_rank", "0", kLeastBytesPerRank, kMostBytesPerRank,
+    "memory_per_rank", "0", kMinBytesPerRank, kMaxBytesPerRank,
     "Bytes of shared memory per rank, for messages and collectives together. 0 means 256 KiB, or more if the "
     "node would have less than 4 MiB.");
-Parameter fast_boxes = Parameter::number("fast_boxes", "8", 0, kMostBoxes,
+Parameter fast_boxes = Parameter::number("fast_boxes", "8", 0, kMaxBoxes,
                                          "The most peers that get a ring of their own to a rank.");
 Parameter single_copy =
     Parameter::flag("single_copy", true, "Let the kernel copy between ranks where it is allowed and faster.");

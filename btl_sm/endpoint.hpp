@@ -1,19 +1,21 @@
 #pragma once
 
-#include "channel/peer.hpp"
-#include "mca/send_gate.hpp"
+#include "channel/transport/endpoint.hpp"
+#include "mca/compat/send_gate.hpp"
 
 namespace sm_ll::btl {
 
-struct Endpoint {
-  Peer* peer;
+struct BtlEndpoint {
+  Endpoint* peer;
   const opal_proc_t* process;
   mca::SendGate::PeerState gate{};
 };
 
-inline Endpoint& endpoint_of(mca_btl_base_endpoint_t* handle) { return *reinterpret_cast<Endpoint*>(handle); }
+inline BtlEndpoint& endpoint_of(mca_btl_base_endpoint_t* handle) {
+  return *reinterpret_cast<BtlEndpoint*>(handle);
+}
 
-inline mca_btl_base_endpoint_t* handle_of(const Peer& peer) {
+inline mca_btl_base_endpoint_t* handle_of(const Endpoint& peer) {
   return static_cast<mca_btl_base_endpoint_t*>(peer.endpoint);
 }
 

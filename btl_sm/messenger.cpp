@@ -1,13 +1,13 @@
 #include "btl_sm/messenger.hpp"
 
-#include "mca/btl.hpp"
+#include "mca/compat/btl.hpp"
 
 namespace sm_ll::btl {
 namespace {
 
 // Up to here a second copy costs less than going by the list instead of the box.
 constexpr size_t kLargestPrivateMessage = 256;
-constexpr size_t kLeastAligned = 512;
+constexpr size_t kMinAligned = 512;
 
 struct Head {
   uint8_t padding = 0;  // Before the message, in the body.
@@ -30,12 +30,13 @@ Messenger::Messenger(Node& node, mca_btl_base_module_t& module) : node_(node), m
   node.listen(Kind::btl, *this);
 }
 
-Endpoint& Messenger::endpoint_for(Peer& peer) {
-  if (peer.endpoint == nullptr) peer.endpoint = &endpoints_.emplace_back(Endpoint{&peer, nullptr});
+BtlEndpoint& Messenger::endpoint_for(Endpoint& peer) {
+  if (peer.endpoint == nullptr) peer.endpoint = &endpoints_.emplace_back(BtlEndpoint{&peer, nullptr});
   return endpoint_of(handle_of(peer));
 }
 
-mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint32_t flags, bool may_refuse) {
+mca_btl_base_descriptor_t* Messenger::allocate(BtlEndpoint& to, size_t bytes, uint32_t flags,
+                                               bool may_refuse) {
   const std::lock_guard guard(node_.lock());
   Fragment* fragment = nullptr;
   const auto reserve = [&] {
@@ -69,12 +70,12 @@ mca_btl_base_descriptor_t* Messenger::allocate(Endpoint& to, size_t bytes, uint3
   return &descriptor;
 }
 
-bool Messenger::send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
+bool Messenger::send_now(BtlEndpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
                          opal_convertor_t* convertor, size_t payload_bytes, bool may_refuse) {
   const Label label{Kind::btl, tag};
   // A payload behind a header of 14 bytes straddles every cache line. So the header goes at the end of a line
   // of its own.
-  const bool is_aligned = payload_bytes >= kLeastAligned && header.size() < kCacheLine &&
+  const bool is_aligned = payload_bytes >= kMinAligned && header.size() < kCacheLine &&
                           kCacheLine + payload_bytes <= module_.btl_max_send_size;
   const size_t payload_at = is_aligned ? kCacheLine : header.size();
   const Head head{static_cast<uint8_t>(payload_at - header.size())};
@@ -100,7 +101,7 @@ bool Messenger::send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const s
 
 void Messenger::send(mca_btl_base_descriptor_t& base, mca_btl_base_tag_t tag) {
   auto& descriptor = static_cast<Descriptor&>(base);
-  Peer& peer = *descriptor.peer;
+  Endpoint& peer = *descriptor.peer;
   const std::lock_guard guard(node_.lock());
   ++node_.counters().btl_messages;
   if (Fragment* fragment = std::exchange(descriptor.fragment, nullptr)) {
@@ -142,8 +143,8 @@ void Messenger::next_round() {
   gate_.next_round();
 }
 
-void Messenger::receive(Peer& from, const Message& message) {
-  if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A guest may send before our add_procs.
+void Messenger::receive(Endpoint& from, const Message& message) {
+  if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A peer_of_other_job may send before our add_procs.
   mca_btl_base_endpoint_t* handle = handle_of(from);
   const Unlocked unlocked(node_.lock());
   mca::deliver(module_, handle, message.label.tag(), message.body.subspan(message.head_as<Head>().padding));

@@ -14,11 +14,11 @@ class Messenger final : private Receiver {
   Messenger(Node& node, mca_btl_base_module_t& module);
 
   // Made on first use, and kept until finalize. For this one the caller does hold the lock.
-  Endpoint& endpoint_for(Peer& peer);
+  BtlEndpoint& endpoint_for(Endpoint& peer);
 
   // Null or false: refused for now.
-  mca_btl_base_descriptor_t* allocate(Endpoint& to, size_t bytes, uint32_t flags, bool may_refuse);
-  bool send_now(Endpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
+  mca_btl_base_descriptor_t* allocate(BtlEndpoint& to, size_t bytes, uint32_t flags, bool may_refuse);
+  bool send_now(BtlEndpoint& to, mca_btl_base_tag_t tag, std::span<const std::byte> header,
                 opal_convertor_t* convertor, size_t payload_bytes, bool may_refuse);
 
   // Never fails. Once it is on its way, a later poll makes its callback: made here, it would start ob1's next
@@ -30,26 +30,26 @@ class Messenger final : private Receiver {
 
  private:
   // The data lies in a fragment if it is large, will be sent once and there is room; else in private memory.
-  struct Descriptor final : mca_btl_base_descriptor_t, Outbound, Upcall {
+  struct Descriptor final : mca_btl_base_descriptor_t, Outbound, DeferredCallback {
     Step send_next(Link& link) override;
     void on_sent() override { messenger->node_.defer(*this); }
     void call() override;
 
     Messenger* messenger = nullptr;
-    Peer* peer = nullptr;
+    Endpoint* peer = nullptr;
     Fragment* fragment = nullptr;
     mca_btl_base_tag_t tag = 0;
     mca_btl_base_segment_t segment{};
     std::vector<std::byte> buffer;
   };
 
-  void receive(Peer& from, const Message& message) override;
+  void receive(Endpoint& from, const Message& message) override;
 
   Node& node_;
   mca_btl_base_module_t& module_;
   mca::SendGate gate_;
   std::atomic<bool> has_refused_ = false;  // Relaxed: it only spares idle progress calls the lock.
-  std::deque<Endpoint> endpoints_;
+  std::deque<BtlEndpoint> endpoints_;
   std::deque<Descriptor> descriptors_;
   std::vector<Descriptor*> spare_;
 };

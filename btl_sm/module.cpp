@@ -3,9 +3,9 @@
 #include "btl_sm/messenger.hpp"
 #include "btl_sm/remote_access.hpp"
 #include "btl_sm/report.hpp"
-#include "mca/btl.hpp"
-#include "mca/messages.hpp"
-#include "mca/runtime.hpp"
+#include "mca/compat/btl.hpp"
+#include "mca/compat/messages.hpp"
+#include "mca/runtime/runtime.hpp"
 
 namespace sm_ll::btl {
 namespace {
@@ -19,12 +19,12 @@ Module module;
 
 struct State {
   State(const mca_base_component_t& component, Options options)
-      : runtime(component, std::move(options.node), options.allows_single_copy, options.has_threads),
+      : runtime(component, std::move(options.node), options.allows_cma, options.has_threads),
         reports(options.reports) {}
 
   mca::Runtime runtime;
   Messenger messenger{runtime.node, module};
-  RemoteAccess remote_access{runtime.node, runtime.bulk};
+  RemoteAccess remote_access{runtime.node, runtime.rendezvous};
   bool reports;
 };
 
@@ -46,7 +46,7 @@ int add_procs(Module*, size_t count, opal_proc_t** processes, Handle** handles, 
     }
     for (size_t index = 0; index < count; ++index) {
       handles[index] = nullptr;
-      Peer* peer = state->runtime.reach(*processes[index]);
+      Endpoint* peer = state->runtime.reach(*processes[index]);
       if (peer == nullptr) continue;
       const std::lock_guard guard(node.lock());
       state->messenger.endpoint_for(*peer).process = processes[index];
@@ -219,18 +219,18 @@ Module& start_module(mca_btl_base_component_t& component, Options options) {
 }
 
 int progress() {
-  constexpr int kMostPerCall = 32;
+  constexpr int kMaxPerCall = 32;
   if (state == nullptr || !state->runtime.node.has_joined()) return 0;
   return mca::guarded([] {
     Node& node = state->runtime.node;
     // The launcher sets this only if it knows; it does not see affinity masks.
-    if (node.is_crowded()) opal_progress_yield_when_idle = true;
+    if (node.is_oversubscribed()) opal_progress_yield_when_idle = true;
     state->runtime.notice_threads();
     state->messenger.next_round();
     // The wait loop polls by itself, and more here would only make messages unexpected. Open MPI yields on 0.
     if (state->runtime.is_progressing_for_waiter()) return node.poll() + 1;
     int moved = 0;
-    for (int now = 1; now != 0 && moved < kMostPerCall; moved += now) now = node.poll();
+    for (int now = 1; now != 0 && moved < kMaxPerCall; moved += now) now = node.poll();
     return moved;
   });
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "channel/node.hpp"
-#include "mca/open_mpi.hpp"
+#include "mca/compat/open_mpi.hpp"
 
 namespace sm_ll::btl {
 
 struct Options {
   NodeSettings node;
-  bool allows_single_copy;
+  bool allows_cma;
   bool has_threads;
   bool reports;
 };

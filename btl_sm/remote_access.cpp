@@ -82,19 +82,19 @@ uint64_t apply(const AtomicCall& call) {
   return call.is_32_bit ? apply_to<uint32_t>(call) : apply_to<uint64_t>(call);
 }
 
-void post_done(Node& node, Peer& to, uint64_t operation, uint64_t result = 0) {
+void post_done(Node& node, Endpoint& to, uint64_t operation, uint64_t result = 0) {
   node.post(to, Label(Kind::remote_access, Tag::done), Done{operation, result});
 }
 
 }  // namespace
 
 // One that waits for the peer.
-class RemoteAccess::Operation final : public Pull, public Upcall {
+class RemoteAccess::Operation final : public RendezvousReceive, public DeferredCallback {
  public:
   Operation(Node& node, const Completion& completion, size_t result_bytes = 0)
       : node_(node), completion_(completion), result_bytes_(result_bytes) {}
 
-  void on_pulled() override { node_.defer(*this); }
+  void on_received() override { node_.defer(*this); }
 
   void on_done(uint64_t result) {
     const auto narrow = static_cast<uint32_t>(result);
@@ -114,38 +114,38 @@ class RemoteAccess::Operation final : public Pull, public Upcall {
   size_t result_bytes_;
 };
 
-class RemoteAccess::IncomingPut final : public Pull {
+class RemoteAccess::IncomingPut final : public RendezvousReceive {
  public:
-  IncomingPut(Node& node, Peer& origin, uint64_t operation)
+  IncomingPut(Node& node, Endpoint& origin, uint64_t operation)
       : node_(node), origin_(origin), operation_(operation) {}
 
-  void on_pulled() override {
+  void on_received() override {
     post_done(node_, origin_, operation_);
     delete this;
   }
 
  private:
   Node& node_;
-  Peer& origin_;
+  Endpoint& origin_;
   uint64_t operation_;
 };
 
-RemoteAccess::RemoteAccess(Node& node, Bulk& bulk) : node_(node), bulk_(bulk) {
+RemoteAccess::RemoteAccess(Node& node, Rendezvous& rendezvous) : node_(node), rendezvous_(rendezvous) {
   node.listen(Kind::remote_access, *this);
 }
 
 // A window's target need not be in MPI, so this never depends on it.
-bool RemoteAccess::try_at_once(Peer& peer, Direction direction, CopyRange range) {
+bool RemoteAccess::try_at_once(Endpoint& peer, Direction direction, CopyRange range) {
   const size_t largest_asked = std::min(kLargestAsked, node_.home().layout().largest_body());
   const std::lock_guard guard(node_.lock());
   return (range.bytes <= largest_asked && try_asking(peer, direction, range)) ||
-         bulk_.copy_now(peer, direction, range);
+         rendezvous_.copy_now(peer, direction, range);
 }
 
 // A target that is in MPI copies a few bytes sooner than the kernel would. If it is not, we take back the
 // offer.
-bool RemoteAccess::try_asking(Peer& peer, Direction direction, CopyRange range) {
-  if (!peer.member || &peer == &node_.self() || node_.is_polling()) return false;
+bool RemoteAccess::try_asking(Endpoint& peer, Direction direction, CopyRange range) {
+  if (!peer.local_rank || &peer == &node_.self() || node_.is_polling()) return false;
   const uint64_t serial = node_.open_offer_unless_away(peer);
   if (serial == 0) return false;
 
@@ -175,7 +175,7 @@ bool RemoteAccess::try_asking(Peer& peer, Direction direction, CopyRange range) 
 }
 
 // The answer must not wait for room: we may leave MPI next, and the origin can no longer withdraw.
-void RemoteAccess::on_quick_copy(Peer& from, const Message& message) {
+void RemoteAccess::on_quick_copy(Endpoint& from, const Message& message) {
   const auto request = message.head_as<QuickCopy>();
   Offer<>& offer = offer_in(from.link->mailbox(), request.offer);
   if (!offer.accept(request.offer)) return;
@@ -193,15 +193,15 @@ void RemoteAccess::on_quick_copy(Peer& from, const Message& message) {
   }
 }
 
-void RemoteAccess::get(Peer& peer, CopyRange range, Owner owner, const Completion& completion) {
+void RemoteAccess::get(Endpoint& peer, CopyRange range, Owner owner, const Completion& completion) {
   if (owner == Owner::passive && try_at_once(peer, Direction::from_peer, range)) return completion.signal();
   const std::lock_guard guard(node_.lock());
   auto* operation = new Operation(node_, completion);
   operation->cursor = Cursor(range.local);
-  bulk_.pull(peer, {.address = range.remote, .owner = owner}, range.bytes, *operation);
+  rendezvous_.pull(peer, {.address = range.remote, .owner = owner}, range.bytes, *operation);
 }
 
-void RemoteAccess::put(Peer& peer, CopyRange range, const Completion& completion) {
+void RemoteAccess::put(Endpoint& peer, CopyRange range, const Completion& completion) {
   if (try_at_once(peer, Direction::to_peer, range)) return completion.signal();
   const std::lock_guard guard(node_.lock());
   const PutRequest request{to_id(new Operation(node_, completion)), range.remote, to_id(range.local),
@@ -213,14 +213,14 @@ void RemoteAccess::put(Peer& peer, CopyRange range, const Completion& completion
   }
 }
 
-void RemoteAccess::atomic(Peer& peer, const AtomicCall& call, const Completion& completion) {
+void RemoteAccess::atomic(Endpoint& peer, const AtomicCall& call, const Completion& completion) {
   const size_t width = call.is_32_bit ? sizeof(uint32_t) : sizeof(uint64_t);
   const std::lock_guard guard(node_.lock());
   auto* operation = new Operation(node_, completion, completion.local_address != nullptr ? width : 0);
   node_.post(peer, Label(Kind::remote_access, Tag::atomic), AtomicRequest{to_id(operation), call});
 }
 
-void RemoteAccess::receive(Peer& from, const Message& message) {
+void RemoteAccess::receive(Endpoint& from, const Message& message) {
   switch (Tag{message.label.tag()}) {
     case Tag::put_body: {
       const auto request = message.head_as<PutRequest>();
@@ -231,7 +231,7 @@ void RemoteAccess::receive(Peer& from, const Message& message) {
       const auto request = message.head_as<PutRequest>();
       auto* put = new IncomingPut(node_, from, request.operation);
       put->cursor = Cursor(from_id<std::byte>(request.target));
-      return bulk_.pull(from, {.address = request.source}, request.bytes, *put);
+      return rendezvous_.pull(from, {.address = request.source}, request.bytes, *put);
     }
     case Tag::atomic: {
       const auto request = message.head_as<AtomicRequest>();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "btl_sm/endpoint.hpp"
-#include "channel/bulk.hpp"
+#include "channel/rendezvous/rendezvous.hpp"
 
 namespace sm_ll::btl {
 
@@ -31,24 +31,24 @@ struct AtomicCall {
 // Callers do not hold the node's lock.
 class RemoteAccess final : private Receiver {
  public:
-  RemoteAccess(Node& node, Bulk& bulk);
+  RemoteAccess(Node& node, Rendezvous& rendezvous);
 
-  void get(Peer& peer, CopyRange range, Owner owner, const Completion& completion);
-  void put(Peer& peer, CopyRange range, const Completion& completion);
+  void get(Endpoint& peer, CopyRange range, Owner owner, const Completion& completion);
+  void put(Endpoint& peer, CopyRange range, const Completion& completion);
   // The old value goes to the completion's local address, if it has one.
-  void atomic(Peer& peer, const AtomicCall& call, const Completion& completion);
+  void atomic(Endpoint& peer, const AtomicCall& call, const Completion& completion);
 
  private:
   class Operation;
   class IncomingPut;
 
-  bool try_at_once(Peer& peer, Direction direction, CopyRange range);
-  bool try_asking(Peer& peer, Direction direction, CopyRange range);
-  void on_quick_copy(Peer& from, const Message& message);
-  void receive(Peer& from, const Message& message) override;
+  bool try_at_once(Endpoint& peer, Direction direction, CopyRange range);
+  bool try_asking(Endpoint& peer, Direction direction, CopyRange range);
+  void on_quick_copy(Endpoint& from, const Message& message);
+  void receive(Endpoint& from, const Message& message) override;
 
   Node& node_;
-  Bulk& bulk_;
+  Rendezvous& rendezvous_;
 };
 
 }  // namespace sm_ll::btl

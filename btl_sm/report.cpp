@@ -1,8 +1,8 @@
 #include "btl_sm/report.hpp"
 
-#include "mca/counter.hpp"
-#include "mca/messages.hpp"
-#include "mca/runtime.hpp"
+#include "mca/compat/counter.hpp"
+#include "mca/compat/messages.hpp"
+#include "mca/runtime/runtime.hpp"
 
 namespace sm_ll::btl {
 namespace {

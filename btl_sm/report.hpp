@@ -1,7 +1,7 @@
 // The counters, as MPI_T variables and as a report at MPI_Finalize.
 #pragma once
 
-#include "mca/open_mpi.hpp"
+#include "mca/compat/open_mpi.hpp"
 
 namespace sm_ll::btl {
 

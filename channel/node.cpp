@@ -31,39 +31,39 @@ class PostedMessage final : public Outbound {
   std::vector<std::byte> body_;
 };
 
-Card completed(Card card, const Token* token_home) {
-  if (getrandom(card.token.data(), sizeof(card.token), 0) != sizeof(card.token)) {
+ModexRecord completed(ModexRecord record, const Token* token_home) {
+  if (getrandom(record.token.data(), sizeof(record.token), 0) != sizeof(record.token)) {
     throw std::system_error(errno, std::generic_category(), "getrandom");
   }
-  card.token_address = to_id(token_home);
-  card.pid = getpid();
+  record.token_address = to_id(token_home);
+  record.pid = getpid();
   // It fails on a node with more CPUs than the set can name.
-  if (sched_getaffinity(0, sizeof(card.cpus), &card.cpus) != 0)
-    std::memset(&card.cpus, 0xff, sizeof(card.cpus));
-  return card;
+  if (sched_getaffinity(0, sizeof(record.cpus), &record.cpus) != 0)
+    std::memset(&record.cpus, 0xff, sizeof(record.cpus));
+  return record;
 }
 
-bool outnumber_their_cpus(std::span<const Card> members) {
+bool outnumber_their_cpus(std::span<const ModexRecord> members) {
   cpu_set_t all{};
-  for (const Card& member : members) CPU_OR(&all, &all, &member.cpus);
+  for (const ModexRecord& member : members) CPU_OR(&all, &all, &member.cpus);
   return members.size() > static_cast<size_t>(CPU_COUNT(&all));
 }
 
 }  // namespace
 
-Node::Node(const Card& card, NodeSettings settings, Counters& counters)
+Node::Node(const ModexRecord& record, NodeSettings settings, Counters& counters)
     : counters_(counters),
       settings_(std::move(settings)),
-      card_(completed(card, &card_.token)),
-      handoff_(card_.token, settings_.folder) {
-  if (card_.has_threads) lock_.enable();
+      record_(completed(record, &record_.token)),
+      handoff_(record_.token, settings_.folder) {
+  if (record_.has_threads) lock_.enable();
 }
 
 Node::~Node() = default;
 
-void Node::join(std::span<const Card> members) {
+void Node::join(std::span<const ModexRecord> members) {
   const auto self =
-      static_cast<uint32_t>(std::ranges::find(members, card_.token, &Card::token) - members.begin());
+      static_cast<uint32_t>(std::ranges::find(members, record_.token, &ModexRecord::token) - members.begin());
   open_home(members, self);
   handoff_.stop_using_folder();
   if (settings_.place) settings_.place(home_->own_share());
@@ -71,20 +71,21 @@ void Node::join(std::span<const Card> members) {
 
   members_.resize(members.size());
   for (uint32_t member = 0; member < members.size(); ++member) {
-    Peer& peer = members_[member];
-    peer.card = members[member];
-    peer.member = member;
+    Endpoint& peer = members_[member];
+    peer.record = members[member];
+    peer.local_rank = member;
     peer.link = &home_->link(member);
     peer.link->peer = &peer;
-    peer.link->distance.assume(card_.cache < 0 || peer.card.cache < 0 || card_.cache == peer.card.cache);
-    if (!card_.allows_single_copy || !peer.card.allows_single_copy) peer.single_copy.forbid();
+    peer.link->distance.assume(record_.cache < 0 || peer.record.cache < 0 ||
+                               record_.cache == peer.record.cache);
+    if (!record_.allows_cma || !peer.record.allows_cma) peer.cma.forbid();
   }
-  is_crowded_ = outnumber_their_cpus(members);
+  is_oversubscribed_ = outnumber_their_cpus(members);
   // As large as our share at home, and so with fragments at least as large.
-  guests_.emplace(card_, handoff_, home_->layout().share_bytes, counters_);
+  other_jobs_.emplace(record_, handoff_, home_->layout().share_bytes, counters_);
 }
 
-void Node::open_home(std::span<const Card> members, uint32_t self) {
+void Node::open_home(std::span<const ModexRecord> members, uint32_t self) {
   if (self != 0) {
     std::optional<ReceivedInvitation> received;
     while (!received || received->invitation.is_home == 0) received = handoff_.receive(-1);
@@ -97,40 +98,40 @@ void Node::open_home(std::span<const Card> members, uint32_t self) {
   }
 
   const auto count = static_cast<uint32_t>(members.size());
-  const Shape shape{count, count, settings_.boxes, card_.wants_collectives ? 1U : 0U,
+  const Shape shape{count, count, settings_.boxes, record_.wants_collectives ? 1U : 0U,
                     settings_.bytes_per_rank != 0 ? settings_.bytes_per_rank : default_bytes_per_rank(count)};
   const Layout layout(shape);
   home_.emplace(Segment::create(layout.total_bytes()), layout, self, counters_);
   home_->segment().reserve({home_->at(0), layout.shares_at});
   for (uint32_t member = 1; member < count; ++member) {
-    const Invitation invitation{card_, members[member].token, shape, member, 1};
+    const Invitation invitation{record_, members[member].token, shape, member, 1};
     while (!handoff_.send(invitation, home_->segment().file())) std::this_thread::sleep_for(1ms);
   }
 }
 
-void Node::expect_guests() {
-  has_guests_.store(true, std::memory_order_relaxed);
+void Node::expect_other_jobs() {
+  has_other_jobs_.store(true, std::memory_order_relaxed);
   schedule(*this);
 }
 
-Peer& Node::guest(const Card& card) {
-  expect_guests();
-  return guests_->peer(card);
+Endpoint& Node::peer_of_other_job(const ModexRecord& record) {
+  expect_other_jobs();
+  return other_jobs_->peer(record);
 }
 
-uint64_t Node::open_offer_unless_away(Peer& peer) {
-  if (is_crowded_ || (peer.missed_offer && !peer.link->has_read(*peer.missed_offer))) return 0;
+uint64_t Node::open_offer_unless_away(Endpoint& peer) {
+  if (is_oversubscribed_ || (peer.missed_offer && !peer.link->has_read(*peer.missed_offer))) return 0;
   peer.missed_offer.reset();
   return open_offer();
 }
 
-bool Node::withdraw_offer(Peer& peer, uint64_t serial) {
+bool Node::withdraw_offer(Endpoint& peer, uint64_t serial) {
   if (!offer_in(own_mailbox(), serial).withdraw(serial)) return false;
   peer.missed_offer = peer.link->mark();
   return true;
 }
 
-void Node::enqueue(Peer& peer, Fifo<Outbound>& queue, Outbound& outbound) {
+void Node::enqueue(Endpoint& peer, Fifo<Outbound>& queue, Outbound& outbound) {
   const bool is_first = queue.empty();
   queue.push(outbound);
   // The caller may leave MPI next, so send all that there is room for.
@@ -143,13 +144,13 @@ void Node::enqueue(Peer& peer, Fifo<Outbound>& queue, Outbound& outbound) {
   schedule(*this);
 }
 
-void Node::post_later(Peer& peer, Label label, std::span<const std::byte> head,
+void Node::post_later(Endpoint& peer, Label label, std::span<const std::byte> head,
                       std::span<const std::byte> body) {
   ++counters_.deferred_controls;
   enqueue(peer, peer.messages, *new PostedMessage(label, head, body));
 }
 
-int Node::send_queued(Peer& peer, Fifo<Outbound>& queue) {
+int Node::send_queued(Endpoint& peer, Fifo<Outbound>& queue) {
   int sent = 0;
   for (; sent < kSendsPerTurn && !queue.empty() && link(peer) != nullptr; ++sent) {
     const Outbound::Step step = queue.front().send_next(*peer.link);
@@ -160,11 +161,11 @@ int Node::send_queued(Peer& peer, Fifo<Outbound>& queue) {
 }
 
 int Node::run() {
-  int moved = has_guests() ? guests_->poll(deliverer()) : 0;
+  int moved = has_other_jobs() ? other_jobs_->poll(deliverer()) : 0;
   for (size_t index = 0; index < backlogged_.size();) {
-    Peer& peer = *backlogged_[index];
-    moved += send_queued(peer, peer.messages) + send_queued(peer, peer.bulk);
-    peer.is_backlogged = !peer.messages.empty() || !peer.bulk.empty();
+    Endpoint& peer = *backlogged_[index];
+    moved += send_queued(peer, peer.messages) + send_queued(peer, peer.rendezvous);
+    peer.is_backlogged = !peer.messages.empty() || !peer.rendezvous.empty();
     if (peer.is_backlogged) {
       ++index;
     } else {
@@ -172,24 +173,24 @@ int Node::run() {
       backlogged_.pop_back();
     }
   }
-  if (has_guests() || !backlogged_.empty()) schedule(*this);
+  if (has_other_jobs() || !backlogged_.empty()) schedule(*this);
   return moved;
 }
 
 void Node::poll_until_quiet() {
   // The bound is for peers that never stop sending. It is more than all of one peer's messages in flight.
-  constexpr int kMostBusyPolls = 1 << 16;
+  constexpr int kMaxBusyPolls = 1 << 16;
   int busy_polls = 0;
   spin_until([&] {
     const std::lock_guard guard(lock_);
-    return !is_polling_ && upcalls_under_way_ == 0 && (poll_locked() == 0 || ++busy_polls == kMostBusyPolls);
+    return !is_polling_ && upcalls_under_way_ == 0 && (poll_locked() == 0 || ++busy_polls == kMaxBusyPolls);
   });
 }
 
 int Node::run_chores() {
   int moved = 0;
-  for (Fifo<Chore> due = std::exchange(chores_, {}); !due.empty();) {
-    Chore& chore = due.pop();
+  for (Fifo<ProgressCallback> due = std::exchange(chores_, {}); !due.empty();) {
+    ProgressCallback& chore = due.pop();
     chore.is_scheduled_ = false;
     moved += chore.run();
   }
@@ -199,7 +200,7 @@ int Node::run_chores() {
 int Node::make_upcalls() {
   int made = 0;
   for (; !upcalls_.empty(); ++made) {
-    Upcall& upcall = upcalls_.pop();
+    DeferredCallback& upcall = upcalls_.pop();
     ++upcalls_under_way_;
     {
       const Unlocked unlocked(lock_);

@@ -87,7 +87,7 @@ function(sm_ll_add_component name)
   add_library(${name} MODULE ${ARGN})
   set(exports ${CMAKE_CURRENT_BINARY_DIR}/${name}.exports)
   file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: ${name}_component; local: *; };\n")
-  target_link_libraries(${name} PRIVATE sm_ll_core)
+  target_link_libraries(${name} PRIVATE sm_ll_compat)
   target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--version-script=${exports})
   set_target_properties(${name} PROPERTIES PREFIX "" INSTALL_RPATH "$ORIGIN/.."
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SM_LL_COMPONENTDIR})

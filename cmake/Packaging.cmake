@@ -23,7 +23,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 set(depends)
 set(recommends)
-if(TARGET sm_ll_core)
+if(TARGET sm_ll_compat)
   # The components load into one release of Open MPI, of any Debian revision.
   list(APPEND depends "openmpi-bin (>= ${SM_LL_OPENMPI_VERSION})" "openmpi-bin (<< ${SM_LL_OPENMPI_VERSION}.0)")
 endif()

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "mca/datatype.hpp"
+#include "mca/runtime/datatype.hpp"
 
 namespace sm_ll::coll {
 

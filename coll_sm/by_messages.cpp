@@ -8,10 +8,10 @@ namespace {
 using mca::TypedBuffer;
 
 // From here on a block is worth a message of its own.
-constexpr size_t kLeastDirectBlock = 4096;
+constexpr size_t kMinDirectBlock = 4096;
 constexpr int kPeersAtOnce = 16;
 // Open MPI's algorithms add and multiply counts in an int, and we give them counts of bytes.
-constexpr size_t kMostBytesCounted = INT_MAX / 2;
+constexpr size_t kMaxBytesCounted = INT_MAX / 2;
 
 // For each other rank, receives `incoming(rank)` and sends `outgoing(rank)`; either may be nullptr.
 // `meanwhile` runs once the first messages are under way.
@@ -41,7 +41,7 @@ void bcast_by_messages(Module& module, const TypedBuffer& buffer, int root) {
   Team& team = module.team();
   const Table& table = module.paced();
   const bool is_root = root == team.rank();
-  if (team.size() == 2 || buffer.bytes() > kMostBytesCounted) {
+  if (team.size() == 2 || buffer.bytes() > kMaxBytesCounted) {
     const Tree::Route route = team.by_cache().route_from(root);
     if (!is_root) team.messages().receive(buffer, route.source);
     for (const int reader : route.readers) team.messages().start_send(buffer, reader);
@@ -57,7 +57,7 @@ void gather_by_messages(Module& module, const Collection& call) {
   Team& team = module.team();
   const Table& table = module.paced();
   const bool is_root = call.root == team.rank();
-  if (call.own.bytes() >= kLeastDirectBlock) {
+  if (call.own.bytes() >= kMinDirectBlock) {
     if (!is_root) return team.messages().send(call.own, call.root);
     return exchange_with_all(
         team, [&](int rank) { return call.all.of(rank); }, nullptr,
@@ -75,7 +75,7 @@ void scatter_by_messages(Module& module, const Collection& call) {
   Team& team = module.team();
   const Table& table = module.paced();
   const bool is_root = call.root == team.rank();
-  if (call.own.bytes() >= kLeastDirectBlock) {
+  if (call.own.bytes() >= kMinDirectBlock) {
     if (!is_root) return team.messages().receive(call.own, call.root);
     return exchange_with_all(
         team, nullptr, [&](int rank) { return call.all.of(rank); },
@@ -93,8 +93,8 @@ void allgather_by_messages(Module& module, const Collection& call) {
   Team& team = module.team();
   const Table& table = module.unpaced();
   const auto copy_own = [&] { copy_unless(call.is_in_place, call.all.of(team.rank()), call.own); };
-  if ((call.own.bytes() >= kLeastDirectBlock && team.is_on_one_node()) ||
-      call.own.bytes() * team.size() > kMostBytesCounted) {
+  if ((call.own.bytes() >= kMinDirectBlock && team.is_on_one_node()) ||
+      call.own.bytes() * team.size() > kMaxBytesCounted) {
     return exchange_with_all(
         team, [&](int rank) { return call.all.of(rank); }, [&](int) { return call.own; }, copy_own);
   }
@@ -115,7 +115,7 @@ void alltoall_by_messages(Module& module, const Transposition& call) {
                                      static_cast<int>(first.count), first.type, module.communicator(),
                                      table.coll_alltoall_module));
   }
-  if (first.bytes() >= kLeastDirectBlock) {
+  if (first.bytes() >= kMinDirectBlock) {
     return exchange_with_all(
         team, [&](int rank) { return call.incoming.of(rank); },
         [&](int rank) { return call.outgoing.of(rank); },

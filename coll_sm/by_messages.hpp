@@ -1,5 +1,5 @@
-// Data that does not suit the board. Large blocks go straight from rank to rank, by the best bulk copy for
-// each pair; the rest is left to Open MPI's algorithms.
+// Data that does not suit the board. Large blocks go straight from rank to rank, by the best rendezvous copy
+// for each pair; the rest is left to Open MPI's algorithms.
 #pragma once
 
 #include "coll_sm/blocks.hpp"

@@ -2,10 +2,10 @@
 #include <set>
 
 #include "coll_sm/module.hpp"
-#include "mca/communicator.hpp"
-#include "mca/identity.hpp"
-#include "mca/parameter.hpp"
-#include "mca/version.hpp"
+#include "mca/compat/communicator.hpp"
+#include "mca/compat/identity.hpp"
+#include "mca/compat/parameter.hpp"
+#include "mca/compat/version.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_coll_base_component_t mca_coll_sm_ll_component;
 
@@ -32,18 +32,19 @@ int open() {
 
 int init_query(bool, bool) {
   const mca::Runtime* runtime = mca::Runtime::get();
-  return runtime != nullptr && runtime->node.card().wants_collectives ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
+  return runtime != nullptr && runtime->node.record().wants_collectives ? OMPI_SUCCESS
+                                                                        : OMPI_ERR_NOT_AVAILABLE;
 }
 
 // A job that we connect to may have been started with other components.
 bool other_jobs_take_part(const mca::Runtime& runtime, const ompi_communicator_t& communicator) {
-  std::set<opal_jobid_t> asked{runtime.node.card().job};
+  std::set<opal_jobid_t> asked{runtime.node.record().job};
   for (ompi_group_t* group : {communicator.c_local_group, communicator.c_remote_group}) {
     for (int rank = 0; rank < ompi_group_size(group); ++rank) {
       const opal_jobid_t job = mca::name_in(group, rank).jobid;
-      if (job == runtime.node.card().job || !asked.insert(job).second) continue;
-      const std::optional<Card> card = runtime.card_of(ompi_group_peer_lookup(group, rank)->super);
-      if (!card || !card->wants_collectives) return false;
+      if (job == runtime.node.record().job || !asked.insert(job).second) continue;
+      const std::optional<ModexRecord> record = runtime.record_of(ompi_group_peer_lookup(group, rank)->super);
+      if (!record || !record->wants_collectives) return false;
     }
   }
   return true;

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "mca/open_mpi.hpp"
+#include "mca/compat/open_mpi.hpp"
 
 namespace sm_ll::coll {
 

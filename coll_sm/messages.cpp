@@ -1,6 +1,6 @@
 #include "coll_sm/messages.hpp"
 
-#include "mca/request.hpp"
+#include "mca/compat/request.hpp"
 
 namespace sm_ll::coll {
 namespace {

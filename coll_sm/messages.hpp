@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "mca/datatype.hpp"
-#include "mca/runtime.hpp"
+#include "mca/runtime/datatype.hpp"
+#include "mca/runtime/runtime.hpp"
 
 namespace sm_ll::coll {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "coll_sm/team.hpp"
-#include "mca/messages.hpp"
+#include "mca/compat/messages.hpp"
 
 namespace sm_ll::coll {
 

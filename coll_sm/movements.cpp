@@ -9,8 +9,8 @@ using mca::Access;
 using mca::TypedBuffer;
 
 // Beyond this many readers of one line, small data goes through the tree.
-constexpr size_t kMostDirectReaders = 16;
-constexpr size_t kMostRanksInAlltoall = 64;
+constexpr size_t kMaxDirectReaders = 16;
+constexpr size_t kMaxRanksInAlltoall = 64;
 
 // A row holds a block for every rank but its writer.
 void pack_row(const Team& team, const Blocks& blocks, std::byte* to, Stores stores) {
@@ -45,7 +45,7 @@ struct Concatenation {
   const bool fits_tree = team.size() * block <= team.largest_piece();
   const bool is_direct =
       team.is_on_one_node() && block <= team.largest_piece() &&
-      (!is_for_all || team.size() <= kMostDirectReaders || !fits_tree || team.by_cache().is_flat());
+      (!is_for_all || team.size() <= kMaxDirectReaders || !fits_tree || team.by_cache().is_flat());
   if (!is_direct && !fits_tree) return false;
   team.count_call();
 
@@ -85,8 +85,7 @@ struct Concatenation {
 
 [[gnu::flatten]] bool try_transpose(Team& team, const Transposition& call) {
   const size_t row = (team.size() - 1) * call.incoming.first.bytes();
-  if (!team.is_on_one_node() || team.size() > kMostRanksInAlltoall || row > team.largest_piece())
-    return false;
+  if (!team.is_on_one_node() || team.size() > kMaxRanksInAlltoall || row > team.largest_piece()) return false;
   team.count_call();
   team.put(team.others(), row,
            [&](std::byte* to, Stores stores) { pack_row(team, call.outgoing, to, stores); });

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "coll_sm/team.hpp"
-#include "mca/datatype.hpp"
+#include "mca/runtime/datatype.hpp"
 
 namespace sm_ll::coll {
 

@@ -3,17 +3,17 @@
 #include "coll_sm/module.hpp"
 #include "coll_sm/reducer.hpp"
 #include "coll_sm/walks.hpp"
-#include "mca/datatype.hpp"
+#include "mca/runtime/datatype.hpp"
 
 namespace sm_ll::coll {
 namespace {
 
 constexpr size_t kLargestElement = 1024;
 // Beyond these, the leaders of a tree would do too much of the work, and Open MPI's algorithms are better.
-constexpr size_t kMostBytesBetweenNodes = size_t{8} << 10;
-constexpr size_t kMostBytesInTree = size_t{32} << 10;
-constexpr size_t kMostRanksThatSplit = 16;
-constexpr size_t kLeastBytesToSplit = size_t{4} << 10;
+constexpr size_t kMaxBytesBetweenNodes = size_t{8} << 10;
+constexpr size_t kMaxBytesInTree = size_t{32} << 10;
+constexpr size_t kMaxRanksThatSplit = 16;
+constexpr size_t kMinBytesToSplit = size_t{4} << 10;
 
 struct Folding {
   const Reducer& reducer;
@@ -51,7 +51,7 @@ struct Reduction {
       copy_bytes(to, own, edge(self), stores);
       copy_bytes(to + edge(self), own + edge(self + 1), bytes - edge(self + 1), stores);
     });
-    std::array<const std::byte*, kMostRanksThatSplit> operands;
+    std::array<const std::byte*, kMaxRanksThatSplit> operands;
     operands[static_cast<size_t>(self)] = own + edge(self);
     for (const int rank : team.others()) {
       const std::byte* all_but_its_own = team.get(rank, bytes - length(rank));
@@ -71,10 +71,10 @@ struct Reduction {
   }
 
   [[gnu::flatten]] void of_packed(const std::byte* own, std::byte* result, size_t bytes) const {
-    if (bytes < kLeastBytesToSplit && bytes <= team.largest_piece()) {
+    if (bytes < kMinBytesToSplit && bytes <= team.largest_piece()) {
       return converge(team, team.by_rank(), root, own, result, Folding{reducer, bytes});
     }
-    const bool splits = team.is_on_one_node() && team.size() > 2 && team.size() <= kMostRanksThatSplit;
+    const bool splits = team.is_on_one_node() && team.size() > 2 && team.size() <= kMaxRanksThatSplit;
     const size_t piece = round_down(
         splits || root == kEveryRank ? team.largest_piece() : team.piece_for(bytes), element_bytes);
     for (size_t at = 0; at < bytes; at += piece) {
@@ -100,8 +100,8 @@ struct Reduction {
 
 bool suits_us(Team& team, const mca::TypedBuffer& buffer, ompi_op_t* operation) {
   if (buffer.type->super.size > kLargestElement) return false;
-  if (team.is_on_one_node()) return team.size() <= kMostRanksThatSplit || buffer.bytes() <= kMostBytesInTree;
-  if (buffer.bytes() > kMostBytesBetweenNodes) return false;
+  if (team.is_on_one_node()) return team.size() <= kMaxRanksThatSplit || buffer.bytes() <= kMaxBytesInTree;
+  if (buffer.bytes() > kMaxBytesBetweenNodes) return false;
   int commutes = 0;
   PMPI_Op_commutative(operation, &commutes);
   return commutes != 0 || team.by_rank().keeps_rank_order();

@@ -8,10 +8,10 @@ namespace {
 
 constexpr size_t kLargestMessage = size_t{8} << 10;
 // Every so often a message is synchronous, which confirms all before it.
-constexpr size_t kLeastMessageWeight = size_t{4} << 10;
-constexpr size_t kWeightPerConfirmation = 32 * kLeastMessageWeight;
+constexpr size_t kMinMessageWeight = size_t{4} << 10;
+constexpr size_t kWeightPerConfirmation = 32 * kMinMessageWeight;
 
-// On a crowded node each level of a tree costs a round of the scheduler.
+// On an oversubscribed node each level of a tree costs a round of the scheduler.
 constexpr uint32_t kWidestGroup = 8;
 constexpr uint32_t kWidestCrowdedGroup = 64;
 
@@ -25,17 +25,24 @@ struct Introduction {
   uint32_t widest_group;
 };
 
+Board* board_of(mca::Runtime& runtime) {
+  const std::lock_guard guard(runtime.node.lock());
+  if (!runtime.collectives && runtime.node.home().layout().board_bytes != 0)
+    runtime.collectives = std::make_shared<Board>(runtime.node.home());
+  return static_cast<Board*>(runtime.collectives.get());
+}
+
 Introduction introduce(mca::Runtime& runtime) {
   static std::atomic<uint64_t> teams = 0;  // Relaxed: it only makes keys unique.
   Node& node = runtime.node;
   const uint32_t member = node.home().self();
-  return {node.members().front().card.token[0],
-          (teams.fetch_add(1, std::memory_order_relaxed) + 1) * kMostMembers + member,
-          runtime.board ? runtime.board->largest_notice() : kLargestMessage,
-          node.card().numa_node,
-          node.card().cache,
+  return {node.endpoints().front().record.token[0],
+          (teams.fetch_add(1, std::memory_order_relaxed) + 1) * kMaxLocalRanks + member,
+          board_of(runtime) != nullptr ? board_of(runtime)->largest_notice() : kLargestMessage,
+          node.record().numa_node,
+          node.record().cache,
           member,
-          node.is_crowded() ? kWidestCrowdedGroup : kWidestGroup};
+          node.is_oversubscribed() ? kWidestCrowdedGroup : kWidestGroup};
 }
 
 }  // namespace
@@ -43,7 +50,7 @@ Introduction introduce(mca::Runtime& runtime) {
 Team::Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module)
     : messages_(communicator),
       runtime_(*mca::Runtime::get()),
-      board_(runtime_.board ? &*runtime_.board : nullptr),
+      board_(board_of(runtime_)),
       rank_(ompi_comm_rank(&communicator)) {
   const Introduction own = introduce(runtime_);
   std::vector<Introduction> all(static_cast<size_t>(ompi_comm_size(&communicator)));
@@ -101,7 +108,7 @@ Team::Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module)
 // Another thread's readers may be waiting for this very step, so then it goes by message instead.
 Board::Draft Team::open_when_there_is_room(size_t bytes) {
   Board::Draft draft;
-  runtime_.waiter.wait_until(Awaited::any_member, [&] {
+  runtime_.waiter.wait_until(Awaited::any_local_rank, [&] {
     draft = try_open(bytes);
     return draft.notice != nullptr || (draft.is_blocked_by_other_key && runtime_.node.lock().is_enabled());
   });
@@ -111,7 +118,7 @@ Board::Draft Team::open_when_there_is_room(size_t bytes) {
 void Team::send_copies(const Board::Draft& draft, std::span<const std::byte> data) {
   for (const int reader : by_message_) {
     size_t& weight = unconfirmed_[reader];
-    weight += std::max(data.size(), kLeastMessageWeight);
+    weight += std::max(data.size(), kMinMessageWeight);
     if (weight >= kWeightPerConfirmation) weight = 0;
     const auto mode = weight == 0 ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD;
     messages_.start_send({data.data(), data.size(), MPI_BYTE}, reader, mode);

@@ -5,6 +5,7 @@
 // A writer runs ahead of a reader by at most 64 steps and the size of its board, or by 32 messages.
 #pragma once
 
+#include "coll_sm/board.hpp"
 #include "coll_sm/messages.hpp"
 #include "coll_sm/scratch.hpp"
 #include "coll_sm/tree.hpp"

@@ -6,7 +6,7 @@
 namespace sm_ll::coll {
 
 inline constexpr int kEveryRank = -1;
-inline constexpr size_t kMostOperands = 64;
+inline constexpr size_t kMaxOperands = 64;
 
 using Operands = std::span<const std::byte* const>;
 
@@ -33,7 +33,7 @@ template <class Merger>
   const std::byte* partial = own;
   size_t ranks = 1;
   const auto collect = [&](const Group& group, std::byte* into) {
-    std::array<const std::byte*, kMostOperands> operands;
+    std::array<const std::byte*, kMaxOperands> operands;
     for (size_t index = 0; index < group.members.size(); ++index) {
       const int member = group.members[index];
       operands[index] =

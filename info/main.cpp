@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "allocator/layout.hpp"
+#include "channel/plan/layout.hpp"
 #include "info/fabric.hpp"
 #include "info/node.hpp"
 #include "info/selection.hpp"
@@ -61,12 +61,12 @@ void print_json(const std::vector<Finding>& findings, bool is_usable) {
 }
 
 int run(int argc, char** argv) {
-  uint32_t ranks = std::clamp(std::thread::hardware_concurrency(), 1U, kMostMembers);
+  uint32_t ranks = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxLocalRanks);
   bool wants_json = false;
   CLI::App app("Says what an MPI job would use on this host, and why.", "sm_ll-info");
   app.set_version_flag("--version", SM_LL_VERSION " for Open MPI " SM_LL_OPENMPI_VERSION);
   app.add_option("-n,--ranks", ranks, "Ranks on this node (default: one for each CPU)")
-      ->check(CLI::Range(1U, kMostMembers));
+      ->check(CLI::Range(1U, kMaxLocalRanks));
   app.add_flag("--json", wants_json, "Print one JSON object");
   try {
     app.parse(argc, argv);

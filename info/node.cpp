@@ -7,9 +7,9 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "allocator/layout.hpp"
 #include "allocator/segment.hpp"
-#include "channel/single_copy.hpp"
+#include "channel/plan/layout.hpp"
+#include "channel/rendezvous/cma.hpp"
 #include "posix/checked.hpp"
 
 namespace sm_ll::info {
@@ -24,16 +24,16 @@ pid_t in_child(Body body) {
 }
 
 // Two siblings, as ranks are: Yama would let a parent read its child in any case. Returns a wait status.
-int try_single_copy() {
+int try_cma() {
   std::array<int, 2> ends{};
   checked(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "socketpair");
   FileDescriptor ours(ends[0]);
   FileDescriptor owners(ends[1]);
-  Card card{{1, 2}};
-  card.token_address = reinterpret_cast<uint64_t>(&card.token);
+  ModexRecord record{{1, 2}};
+  record.token_address = reinterpret_cast<uint64_t>(&record.token);
   char byte = 0;
 
-  card.pid = in_child([&] {
+  record.pid = in_child([&] {
     ours = {};
     setenv("PMIX_NAMESPACE", "sm_ll-info", 1);  // Makes our parent the launcher.
     allow_launchers_ranks_to_copy();
@@ -42,13 +42,13 @@ int try_single_copy() {
   owners = {};
   checked(static_cast<int>(read(ours.get(), &byte, 1)), "read");
   const pid_t copier = in_child([&] {
-    const CopyRange range{reinterpret_cast<std::byte*>(&card.token), card.token_address, sizeof(Token)};
-    return SingleCopy().copy(card, Direction::to_peer, range);  // It reads first.
+    const CopyRange range{reinterpret_cast<std::byte*>(&record.token), record.token_address, sizeof(Token)};
+    return Cma().copy(record, Direction::to_peer, range);  // It reads first.
   });
   int status = 0;
   checked(waitpid(copier, &status, 0), "waitpid");
   ours = {};
-  waitpid(card.pid, nullptr, 0);
+  waitpid(record.pid, nullptr, 0);
   return status;
 }
 
@@ -56,7 +56,7 @@ int try_single_copy() {
 
 Finding examine_memory(const OpenMpi& open_mpi, uint32_t ranks) {
   uint64_t budget = open_mpi.number("btl_sm_ll_memory_per_rank").value_or(0);
-  if (budget < kLeastBytesPerRank || budget > kMostBytesPerRank) budget = default_bytes_per_rank(ranks);
+  if (budget < kMinBytesPerRank || budget > kMaxBytesPerRank) budget = default_bytes_per_rank(ranks);
   const size_t bytes = Layout({.members = ranks, .senders = ranks, .bytes_per_sender = budget}).total_bytes();
   Finding finding{"memory",
                   Status::ok,
@@ -82,7 +82,7 @@ Finding examine_single_copy(const OpenMpi& open_mpi) {
   if (!open_mpi.flag("btl_sm_ll_single_copy").value_or(true)) {
     return found(Status::ok, "off", "switched off by btl_sm_ll_single_copy", "");
   }
-  const int status = try_single_copy();
+  const int status = try_cma();
   if (status == 0) return found(Status::ok, "allowed", "a trial copy between two processes worked", "");
   if (WIFSIGNALED(status)) {
     return found(Status::problem, "fatal", "a seccomp filter kills a process that calls process_vm_readv",

@@ -7,7 +7,7 @@
 #include <sstream>
 #include <system_error>
 
-#include "mca/parameter_value.hpp"
+#include "mca/compat/parameter_value.hpp"
 
 namespace sm_ll::info {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "mca/parameter_value.hpp"
+#include "mca/compat/parameter_value.hpp"
 
 namespace sm_ll::info {
 namespace {

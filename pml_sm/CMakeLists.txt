@@ -1,4 +1,5 @@
 sm_ll_add_component(mca_pml_sm_ll
-  ceiling.cpp communicators.cpp component.cpp inbox.cpp probes.cpp receive_request.cpp receives.cpp
-  request.cpp send.cpp sends.cpp waits.cpp)
+  unexpected_limit.cpp communicators.cpp component.cpp inbox.cpp probes.cpp receive_request.cpp receive_calls.cpp
+  request.cpp send.cpp send_calls.cpp waits.cpp)
 set_target_properties(mca_pml_sm_ll PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+target_link_libraries(mca_pml_sm_ll PRIVATE sm_ll_core)

@@ -2,10 +2,10 @@
 // itself, it puts the lane in front of the winner.
 #include <string_view>
 
-#include "mca/identity.hpp"
-#include "mca/messages.hpp"
-#include "mca/parameter.hpp"
-#include "mca/version.hpp"
+#include "mca/compat/identity.hpp"
+#include "mca/compat/messages.hpp"
+#include "mca/compat/parameter.hpp"
+#include "mca/compat/version.hpp"
 #include "pml_sm/request.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_pml_base_component_t mca_pml_sm_ll_component;
@@ -30,14 +30,17 @@ bool is_ob1_selected() {
   return std::string_view(mca_pml_base_selected_component.pmlm_version.mca_component_name) == "ob1";
 }
 
-// By the first communicator every wrapper is in place, and the node's ranks have read each other's cards.
+// By the first communicator every wrapper is in place, and the node's ranks have read each other's records.
 int add_first_comm(ompi_communicator_t* communicator) {
   if (mca_pml.pml_add_comm != add_first_comm) return wrapped_add_comm(communicator);
   mca_pml.pml_add_comm = wrapped_add_comm;
   mca::guarded([] {
     mca::Runtime& runtime = *mca::Runtime::get();
-    if (!is_ob1_selected() || !runtime.node.has_joined() || !runtime.all_members(&Card::wants_lane)) return;
-    const CeilingSettings ceiling{unexpected_limit.value(), std::chrono::seconds(stall_seconds.value())};
+    if (!is_ob1_selected() || !runtime.node.has_joined() ||
+        !runtime.all_local_ranks(&ModexRecord::wants_lane))
+      return;
+    const UnexpectedLimitSettings ceiling{unexpected_limit.value(),
+                                          std::chrono::seconds(stall_seconds.value())};
     if (the_lane != nullptr) Contexts::clear();  // Of an earlier session.
     delete std::exchange(the_lane, new Lane(runtime, mca_pml, ceiling));
     runtime.has_lane = true;

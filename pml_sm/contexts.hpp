@@ -1,7 +1,7 @@
 // What the lane knows of each communicator, by context id.
 #pragma once
 
-#include "channel/deadlock.hpp"
+#include "channel/progress/deadlock.hpp"
 #include "pml_sm/receive.hpp"
 
 namespace sm_ll::lane {
@@ -11,10 +11,10 @@ enum class Reach : uint8_t { none, some, all };
 
 struct Context {
   Reach reach = Reach::none;
-  std::vector<Peer*> peers;  // By rank in the remote group. Null: ob1's.
+  std::vector<Endpoint*> peers;  // By rank in the remote group. Null: ob1's.
   Matcher matcher;
 
-  Peer* peer(int rank) const { return peers[static_cast<size_t>(rank)]; }
+  Endpoint* peer(int rank) const { return peers[static_cast<size_t>(rank)]; }
 
   // How much of what a receive from this source could match comes by the lane.
   Reach reach_of(int source) const {
@@ -24,13 +24,13 @@ struct Context {
 
   Awaited awaited(int rank) const {
     if (reach_of(rank) != Reach::all) return Awaited::unknown;
-    return rank == kAny ? Awaited::any_member : Awaited{*peer(rank)->member};
+    return rank == kAny ? Awaited::any_local_rank : Awaited{*peer(rank)->local_rank};
   }
 };
 
 class Contexts {
  public:
-  static constexpr size_t kMost = 65536;  // ob1's limit.
+  static constexpr size_t kMax = 65536;  // ob1's limit.
 
   // Needs no lock for a communicator that exists.
   static Context& at(uint32_t id) { return *table_[id]; }
@@ -47,14 +47,14 @@ class Contexts {
   }
 
   static void clear() {
-    for (uint32_t id = 0; id < kMost; ++id) {
+    for (uint32_t id = 0; id < kMax; ++id) {
       if (table_[id] != nullptr) remove(id);
     }
   }
 
  private:
   // Static, so that its pages are untouched until used and it never moves under a reader.
-  static inline std::array<Context*, kMost> table_{};
+  static inline std::array<Context*, kMax> table_{};
 };
 
 }  // namespace sm_ll::lane

@@ -3,18 +3,18 @@
 namespace sm_ll::lane {
 namespace {
 
-constexpr size_t kMostSpareEntries = 256;
+constexpr size_t kMaxSpareEntries = 256;
 
 }  // namespace
 
 // Brings a held-back message into unexpected memory.
-class Inbox::Fetch final : public Pull {
+class Inbox::Fetch final : public RendezvousReceive {
  public:
   Fetch(Inbox& inbox, Unexpected& message) : inbox_(inbox), message_(message) {
     cursor = Cursor(message.data());
   }
 
-  void on_pulled() override {
+  void on_received() override {
     inbox_.on_arrived(message_);
     delete this;
   }
@@ -24,29 +24,29 @@ class Inbox::Fetch final : public Pull {
   Unexpected& message_;
 };
 
-Inbox::Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling)
-    : bulk_(bulk),
-      ceiling_(node, ceiling, [this](Unexpected& message) { fetch(message); }),
-      arrivals_(node.members().size()) {
+Inbox::Inbox(Node& node, Rendezvous& rendezvous, UnexpectedLimitSettings ceiling)
+    : rendezvous_(rendezvous),
+      limit_(node, ceiling, [this](Unexpected& message) { fetch(message); }),
+      arrivals_(node.endpoints().size()) {
   node.listen(Kind::lane, *this);
 }
 
-[[gnu::flatten]] void Inbox::receive(Peer& from, const Message& message) {
+[[gnu::flatten]] void Inbox::receive(Endpoint& from, const Message& message) {
   const Tag tag{message.label.tag()};
-  if (tag == Tag::whole) [[likely]]
-    return on_whole(from, message);
+  if (tag == Tag::eager) [[likely]]
+    return on_eager(from, message);
   if (tag == Tag::next_piece) return on_piece(from, message);
-  return tag == Tag::first_piece ? on_first_piece(from, message) : on_announcement(from, message);
+  return tag == Tag::first_piece ? on_first_piece(from, message) : on_rts(from, message);
 }
 
-[[gnu::always_inline]] inline void Inbox::on_whole(Peer& from, const Message& message) {
-  if (!try_match_whole(message))
+[[gnu::always_inline]] inline void Inbox::on_eager(Endpoint& from, const Message& message) {
+  if (!try_match_eager(message))
     keep_data(keep(from, message.head_as<Envelope>(), message.body.size()), message.body);
 }
 
-[[gnu::noinline]] void Inbox::on_first_piece(Peer& from, const Message& message) {
+[[gnu::noinline]] void Inbox::on_first_piece(Endpoint& from, const Message& message) {
   const auto first = message.head_as<FirstPiece>();
-  Arrival& arrival = arrivals_[*from.member];
+  Arrival& arrival = arrivals_[*from.local_rank];
   arrival = {match(first.envelope, first.bytes), nullptr, 0};
   if (arrival.receive == nullptr) {
     arrival.unexpected = &keep(from, first.envelope, first.bytes);
@@ -55,33 +55,32 @@ Inbox::Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling)
   on_piece(from, message);
 }
 
-[[gnu::noinline]] void Inbox::on_piece(Peer& from, const Message& message) {
+[[gnu::noinline]] void Inbox::on_piece(Endpoint& from, const Message& message) {
   const std::span<const std::byte> piece = message.body;
-  Arrival& arrival = arrivals_[*from.member];
+  Arrival& arrival = arrivals_[*from.local_rank];
   const size_t offset = arrival.bytes_so_far;
   arrival.bytes_so_far += piece.size();
   if (Receive* receive = arrival.receive) {
     const size_t room = receive->capacity - std::min(offset, receive->capacity);
     message.move_body(receive->cursor, std::min(piece.size(), room));
-    if (arrival.bytes_so_far == receive->message_bytes) receive->on_pulled();
+    if (arrival.bytes_so_far == receive->message_bytes) receive->on_received();
   } else {
     copy_bytes(arrival.unexpected->data() + offset, piece.data(), piece.size());
     if (arrival.bytes_so_far == arrival.unexpected->bytes) on_arrived(*arrival.unexpected);
   }
 }
 
-[[gnu::noinline]] void Inbox::on_announcement(Peer& from, const Message& message) {
-  const auto announcement = message.head_as<Announcement>();
-  if (Receive* receive = match(announcement.envelope, announcement.bytes)) {
-    if (!announcement.has_data)
-      return bulk_.pull(from, announcement.buffer(), receive->received_bytes(), *receive);
-    bulk_.release(from, announcement.export_id);
+[[gnu::noinline]] void Inbox::on_rts(Endpoint& from, const Message& message) {
+  const auto rts = message.head_as<Rts>();
+  if (Receive* receive = match(rts.envelope, rts.bytes)) {
+    if (!rts.has_data) return rendezvous_.pull(from, rts.buffer(), receive->received_bytes(), *receive);
+    rendezvous_.release(from, rts.send_id);
     return complete_with(*receive, message);
   }
-  Unexpected& kept = keep(from, announcement.envelope, announcement.bytes);
-  kept.source = announcement.buffer();
-  if (announcement.has_data) keep_data(kept, message.body);
-  if (announcement.is_held_back) ceiling_.hold(kept);
+  Unexpected& kept = keep(from, rts.envelope, rts.bytes);
+  kept.source = rts.buffer();
+  if (rts.has_data) keep_data(kept, message.body);
+  if (rts.is_held_back) limit_.hold(kept);
 }
 
 [[gnu::noinline, gnu::flatten]] void Inbox::consume(Unexpected& message, Receive& receive) {
@@ -91,12 +90,12 @@ Inbox::Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling)
       message.claimant = &receive;
       return;
     case Unexpected::Data::at_sender:
-      bulk_.pull(*message.peer, message.source, receive.received_bytes(), receive);
+      rendezvous_.pull(*message.peer, message.source, receive.received_bytes(), receive);
       break;
     case Unexpected::Data::here:
-      bulk_.release(*message.peer, message.source.export_id);
+      rendezvous_.release(*message.peer, message.source.send_id);
       receive.cursor.write(message.data(), receive.received_bytes());
-      receive.on_pulled();
+      receive.on_received();
       break;
   }
   recycle(message);
@@ -105,7 +104,7 @@ Inbox::Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling)
 void Inbox::discard(Matcher& matcher) {
   // A receive with no room takes each message, and so lets its sender go on.
   struct Drain final : Receive {
-    void on_pulled() override { delete this; }
+    void on_received() override { delete this; }
   };
   for (Matcher::Queues* queues : {&matcher.user, &matcher.library}) {
     while (Unexpected* message = queues->unexpected.oldest()) {
@@ -115,7 +114,7 @@ void Inbox::discard(Matcher& matcher) {
   }
 }
 
-Unexpected& Inbox::keep(Peer& from, const Envelope& envelope, size_t bytes) {
+Unexpected& Inbox::keep(Endpoint& from, const Envelope& envelope, size_t bytes) {
   if (spare_.empty()) spare_.push_back(std::make_unique<Unexpected>());
   Unexpected& message = *spare_.back().release();
   spare_.pop_back();
@@ -132,7 +131,7 @@ Unexpected& Inbox::keep(Peer& from, const Envelope& envelope, size_t bytes) {
 void Inbox::make_room(Unexpected& message) {
   message.allocate();
   message.state = Unexpected::Data::arriving;
-  ceiling_.add(message.footprint());
+  limit_.add(message.footprint());
 }
 
 void Inbox::keep_data(Unexpected& message, std::span<const std::byte> data) {
@@ -149,15 +148,15 @@ void Inbox::on_arrived(Unexpected& message) {
 void Inbox::fetch(Unexpected& message) {
   make_room(message);
   const RemoteBuffer source = std::exchange(message.source, {});
-  bulk_.pull(*message.peer, source, message.bytes, *new Fetch(*this, message));
+  rendezvous_.pull(*message.peer, source, message.bytes, *new Fetch(*this, message));
 }
 
 void Inbox::recycle(Unexpected& message) {
   std::unique_ptr<Unexpected> owned(&message);
-  if (message.held_back) ceiling_.release(message);
-  if (message.state == Unexpected::Data::here) ceiling_.remove(message.footprint());
+  if (message.held_back) limit_.release(message);
+  if (message.state == Unexpected::Data::here) limit_.remove(message.footprint());
   message.large.reset();
-  if (spare_.size() < kMostSpareEntries) spare_.push_back(std::move(owned));
+  if (spare_.size() < kMaxSpareEntries) spare_.push_back(std::move(owned));
 }
 
 }  // namespace sm_ll::lane

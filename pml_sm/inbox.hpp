@@ -1,27 +1,27 @@
 // The receiving side of the lane: matches arrivals with receives. The caller holds the node's lock.
 #pragma once
 
-#include "pml_sm/ceiling.hpp"
 #include "pml_sm/contexts.hpp"
+#include "pml_sm/unexpected_limit.hpp"
 
 namespace sm_ll::lane {
 
 class Inbox final : private Receiver {
  public:
-  Inbox(Node& node, Bulk& bulk, CeilingSettings ceiling);
+  Inbox(Node& node, Rendezvous& rendezvous, UnexpectedLimitSettings ceiling);
 
   // Set its pattern, capacity and cursor first. It may complete before this returns.
   void post(Matcher& matcher, Receive& receive) {
     Matcher::Queues& queues = matcher.for_tag(receive.pattern.tag());
     Unexpected* message = queues.unexpected.find(receive.pattern);
     if (message == nullptr) return queues.posted.push(receive);
-    if (receive.has_rival && !receive.take_from_rival()) return;
+    if (receive.has_shadow && !receive.take_from_shadow()) return;
     queues.unexpected.remove(*message);
     consume(*message, receive);
   }
 
-  // Gives a message of Tag::whole to its receive, if that is posted.
-  [[gnu::always_inline]] static bool try_match_whole(const Message& message) {
+  // Gives a message of Tag::eager to its receive, if that is posted.
+  [[gnu::always_inline]] static bool try_match_eager(const Message& message) {
     Receive* receive = match(message.head_as<Envelope>(), message.body.size());
     if (receive != nullptr) complete_with(*receive, message);
     return receive != nullptr;
@@ -52,7 +52,7 @@ class Inbox final : private Receiver {
     auto& posted = queues_for(envelope).posted;
     while (Receive* receive = posted.find(pattern)) {
       posted.remove(*receive);
-      if (receive->has_rival && !receive->take_from_rival()) continue;
+      if (receive->has_shadow && !receive->take_from_shadow()) continue;
       receive->note_match(pattern, bytes);
       return receive;
     }
@@ -61,24 +61,24 @@ class Inbox final : private Receiver {
 
   [[gnu::always_inline]] static void complete_with(Receive& receive, const Message& message) {
     message.move_body(receive.cursor, receive.received_bytes());
-    receive.on_pulled();
+    receive.on_received();
   }
 
-  void receive(Peer& from, const Message& message) override;
-  void on_whole(Peer& from, const Message& message);
-  void on_first_piece(Peer& from, const Message& message);
-  void on_piece(Peer& from, const Message& message);
-  void on_announcement(Peer& from, const Message& message);
+  void receive(Endpoint& from, const Message& message) override;
+  void on_eager(Endpoint& from, const Message& message);
+  void on_first_piece(Endpoint& from, const Message& message);
+  void on_piece(Endpoint& from, const Message& message);
+  void on_rts(Endpoint& from, const Message& message);
 
-  Unexpected& keep(Peer& from, const Envelope& envelope, size_t bytes);
+  Unexpected& keep(Endpoint& from, const Envelope& envelope, size_t bytes);
   void make_room(Unexpected& message);
   void keep_data(Unexpected& message, std::span<const std::byte> data);
   void on_arrived(Unexpected& message);
   void fetch(Unexpected& message);
   void recycle(Unexpected& message);
 
-  Bulk& bulk_;
-  Ceiling ceiling_;
+  Rendezvous& rendezvous_;
+  UnexpectedLimit limit_;
   std::vector<Arrival> arrivals_;  // By member.
   std::vector<std::unique_ptr<Unexpected>> spare_;
 };

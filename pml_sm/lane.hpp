@@ -1,9 +1,9 @@
 // The lane's state in this process.
 #pragma once
 
-#include "mca/communicator.hpp"
-#include "mca/datatype.hpp"
-#include "mca/runtime.hpp"
+#include "mca/compat/communicator.hpp"
+#include "mca/runtime/datatype.hpp"
+#include "mca/runtime/runtime.hpp"
 #include "pml_sm/inbox.hpp"
 
 namespace sm_ll::lane {
@@ -11,11 +11,11 @@ namespace sm_ll::lane {
 static_assert(MPI_ANY_SOURCE == kAny && MPI_ANY_TAG == kAny);
 
 struct Lane {
-  Lane(mca::Runtime& its_runtime, const mca_pml_base_module_t& wrapped, CeilingSettings ceiling)
+  Lane(mca::Runtime& its_runtime, const mca_pml_base_module_t& wrapped, UnexpectedLimitSettings ceiling)
       : runtime(its_runtime),
         node(runtime.node),
         waiter(runtime.waiter),
-        inbox(node, runtime.bulk, ceiling),
+        inbox(node, runtime.rendezvous, ceiling),
         ob1(wrapped) {}
 
   mca::Runtime& runtime;

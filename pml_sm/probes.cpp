@@ -1,5 +1,5 @@
 // The PML's probe calls. A null message handle means a plain probe, which leaves the message queued.
-#include "mca/messages.hpp"
+#include "mca/compat/messages.hpp"
 #include "pml_sm/lane.hpp"
 
 namespace sm_ll::lane {

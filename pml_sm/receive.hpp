@@ -6,8 +6,8 @@
 
 namespace sm_ll::lane {
 
-// on_pulled says that it is complete, however the data came.
-class Receive : public Matchable, public Pull {
+// on_received says that it is complete, however the data came.
+class Receive : public Matchable, public RendezvousReceive {
  public:
   size_t capacity = 0;
   // Once matched:
@@ -21,9 +21,9 @@ class Receive : public Matchable, public Pull {
   size_t received_bytes() const { return std::min(capacity, message_bytes); }
   bool is_truncated() const { return message_bytes > capacity; }
 
-  // Set for a receive that ob1 may match too. Then take_from_rival is asked before every match.
-  bool has_rival = false;
-  virtual bool take_from_rival() { return true; }
+  // Set for a receive that ob1 may match too. Then take_from_shadow is asked before every match.
+  bool has_shadow = false;
+  virtual bool take_from_shadow() { return true; }
 
  protected:
   ~Receive() = default;
@@ -39,7 +39,7 @@ struct Unexpected : Matchable {
   std::byte* data() { return large ? large.get() : small.data(); }
   size_t footprint() const { return sizeof(*this) + (large ? bytes : 0); }
 
-  Peer* peer = nullptr;
+  Endpoint* peer = nullptr;
   size_t bytes = 0;
   Data state = Data::here;
   RemoteBuffer source;          // If the data is here and this has an export, its sender awaits the match.

@@ -1,6 +1,6 @@
 #include "pml_sm/receive_request.hpp"
 
-#include "mca/messages.hpp"
+#include "mca/compat/messages.hpp"
 
 namespace sm_ll::lane {
 
@@ -9,11 +9,11 @@ int ReceiveRequest::start() {
   call_.prepare(*this);
   activate();
   // Ranks with threads never mix the lane and ob1 on one communicator, so this needs no lock.
-  has_rival = context.reach_of(call_.rank) == Reach::some &&
-              context.matcher.for_tag(call_.tag).unexpected.find(pattern) == nullptr;
-  if (has_rival) [[unlikely]] {
-    const int error = start_twin();
-    if (error != OMPI_SUCCESS || twin_ == nullptr) return error;
+  has_shadow = context.reach_of(call_.rank) == Reach::some &&
+               context.matcher.for_tag(call_.tag).unexpected.find(pattern) == nullptr;
+  if (has_shadow) [[unlikely]] {
+    const int error = start_shadow();
+    if (error != OMPI_SUCCESS || shadow_ == nullptr) return error;
   }
   const std::lock_guard guard(the_lane->node.lock());
   the_lane->inbox.post(context.matcher, *this);
@@ -27,38 +27,38 @@ void ReceiveRequest::start_with(Unexpected& message) {
   the_lane->inbox.consume(message, *this);
 }
 
-[[gnu::noinline]] int ReceiveRequest::start_twin() {
+[[gnu::noinline]] int ReceiveRequest::start_shadow() {
   const mca::TypedBuffer& buffer = call_.buffer;
-  ompi_request_t* twin = nullptr;
+  ompi_request_t* shadow = nullptr;
   const int error = the_lane->ob1.pml_irecv_init(const_cast<void*>(buffer.base), buffer.count, buffer.type,
-                                                 MPI_ANY_SOURCE, call_.tag, call_.communicator, &twin);
+                                                 MPI_ANY_SOURCE, call_.tag, call_.communicator, &shadow);
   if (error != OMPI_SUCCESS) return error;
-  twin_ = twin;
-  twin->req_complete_cb = on_twin_complete;
-  twin->req_complete_cb_data = this;
-  return twin->req_start(1, &twin);
+  shadow_ = shadow;
+  shadow->req_complete_cb = on_shadow_complete;
+  shadow->req_complete_cb_data = this;
+  return shadow->req_start(1, &shadow);
 }
 
-int ReceiveRequest::on_twin_complete(ompi_request_t* twin) {
-  auto& self = *static_cast<ReceiveRequest*>(twin->req_complete_cb_data);
-  const ompi_status_public_t status = twin->req_status;
-  ompi_request_free(&twin);
-  self.twin_ = nullptr;
+int ReceiveRequest::on_shadow_complete(ompi_request_t* shadow) {
+  auto& self = *static_cast<ReceiveRequest*>(shadow->req_complete_cb_data);
+  const ompi_status_public_t status = shadow->req_status;
+  ompi_request_free(&shadow);
+  self.shadow_ = nullptr;
   if (status._cancelled == 0) {
     mca::guarded([&] {
       if (self.is_queued()) self.posted().remove(self);
       self.finish_with(status);
     });
   }
-  return 1;  // The twin is gone, and must not be marked complete.
+  return 1;  // The shadow is gone, and must not be marked complete.
 }
 
-bool ReceiveRequest::take_from_rival() {
-  ompi_request_cancel(twin_);
-  return twin_ == nullptr;
+bool ReceiveRequest::take_from_shadow() {
+  ompi_request_cancel(shadow_);
+  return shadow_ == nullptr;
 }
 
-[[gnu::flatten]] void ReceiveRequest::on_pulled() {
+[[gnu::flatten]] void ReceiveRequest::on_received() {
   finish_with({matched.source(), matched.tag(), error_of(*this), 0, received_bytes()});
 }
 
@@ -66,7 +66,7 @@ void ReceiveRequest::cancel() {
   const std::lock_guard guard(the_lane->node.lock());
   if (!is_queued()) return;
   posted().remove(*this);
-  if (!has_rival || take_from_rival()) finish_with({MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, 1, 0});
+  if (!has_shadow || take_from_shadow()) finish_with({MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, 1, 0});
 }
 
 [[gnu::always_inline]] inline void ReceiveRequest::finish_with(const ompi_status_public_t& status) {

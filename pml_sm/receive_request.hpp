@@ -1,7 +1,7 @@
 // A non-blocking or persistent receive.
 //
-// With MPI_ANY_SOURCE on a communicator that ob1 serves too, it has a twin there, on the same buffer. The
-// lane may match it only after cancelling the twin, which succeeds exactly if ob1 has not matched that.
+// With MPI_ANY_SOURCE on a communicator that ob1 serves too, it has a shadow there, on the same buffer. The
+// lane may match it only after cancelling the shadow, which succeeds exactly if ob1 has not matched that.
 #pragma once
 
 #include "pml_sm/request.hpp"
@@ -21,17 +21,17 @@ class ReceiveRequest final : public Request, private Receive {
   void start_with(Unexpected& message);
 
  private:
-  static int on_twin_complete(ompi_request_t* twin);
+  static int on_shadow_complete(ompi_request_t* shadow);
 
   auto& posted() const { return call_.context().matcher.for_tag(call_.tag).posted; }
-  int start_twin();
-  bool take_from_rival() override;
-  void on_pulled() override;
+  int start_shadow();
+  bool take_from_shadow() override;
+  void on_received() override;
   void cancel() override;
   void recycle() override { RequestPool<ReceiveRequest>::give_back(*this); }
   void finish_with(const ompi_status_public_t& status);
 
-  ompi_request_t* twin_ = nullptr;
+  ompi_request_t* shadow_ = nullptr;
 };
 
 }  // namespace sm_ll::lane

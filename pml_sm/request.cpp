@@ -1,6 +1,6 @@
 #include "pml_sm/request.hpp"
 
-#include "mca/messages.hpp"
+#include "mca/compat/messages.hpp"
 
 namespace sm_ll::lane {
 

@@ -5,7 +5,7 @@
 
 namespace sm_ll::lane {
 
-class Request : public ompi_request_t, private Upcall {
+class Request : public ompi_request_t, private DeferredCallback {
  public:
   Request();
   Request(const Request&) = delete;

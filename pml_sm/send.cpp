@@ -3,7 +3,7 @@
 namespace sm_ll::lane {
 namespace {
 
-// An announcement cannot be cut, so it must not need one of the few large fragments.
+// An rts cannot be cut, so it must not need one of the few large fragments.
 constexpr size_t kLargestAnnouncedData = 1024;
 
 // Up to here, asking first would cost more than a possible copy into unexpected memory.
@@ -11,7 +11,7 @@ size_t largest_pushed(const Layout& layout) { return 2 * layout.largest_body(); 
 
 }  // namespace
 
-void Send::start(Node& node, Peer& peer, const Envelope& envelope, size_t bytes, Manner manner) {
+void Send::start(Node& node, Endpoint& peer, const Envelope& envelope, size_t bytes, Manner manner) {
   envelope_ = envelope;
   manner_ = manner;
   phase_ = Phase::waiting_its_turn;
@@ -21,7 +21,7 @@ void Send::start(Node& node, Peer& peer, const Envelope& envelope, size_t bytes,
 }
 
 Outbound::Step Send::send_next(Link& link) {
-  if (phase_ == Phase::announced) return Export::send_next(link);
+  if (phase_ == Phase::announced) return RendezvousSend::send_next(link);
   if (phase_ == Phase::pushing) return push_piece(link);
   if (manner_.is_synchronous || bytes_ > largest_pushed(link.channel().layout()))
     return announce(link, false);
@@ -32,7 +32,7 @@ void Send::on_sent() {
   if (phase_ == Phase::announcing) {
     phase_ = Phase::announced;
   } else {
-    on_taken();
+    on_send_complete();
   }
 }
 
@@ -43,7 +43,7 @@ Outbound::Step Send::push_piece(Link& link) {
           return link.try_send({Kind::lane, tag}, head_bytes(head), bytes,
                                [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); });
         };
-        if (bytes == bytes_) return send(Tag::whole, envelope_);
+        if (bytes == bytes_) return send(Tag::eager, envelope_);
         if (pushed_ == 0) return send(Tag::first_piece, FirstPiece{envelope_, static_cast<uint32_t>(bytes_)});
         return send(Tag::next_piece, NoHead{});
       });
@@ -55,11 +55,15 @@ Outbound::Step Send::push_piece(Link& link) {
 
 Outbound::Step Send::announce(Link& link, bool is_held_back) {
   const bool has_data = bytes_ <= kLargestAnnouncedData && !is_held_back && !is_congested(link);
-  const Announcement announcement{envelope_,          manner_.owner, is_held_back,
-                                  has_data,           bytes_,        to_id(cursor.contiguous()),
-                                  to_id<Export>(this)};
+  const Rts rts{envelope_,
+                manner_.owner,
+                is_held_back,
+                has_data,
+                bytes_,
+                to_id(cursor.contiguous()),
+                to_id<RendezvousSend>(this)};
   const size_t bytes = has_data ? bytes_ : 0;
-  if (!link.try_send(Label(Kind::lane, Tag::announcement), head_bytes(announcement), bytes,
+  if (!link.try_send(Label(Kind::lane, Tag::rts), head_bytes(rts), bytes,
                      [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); })) {
     return Step::no_room;
   }

@@ -6,36 +6,39 @@
 namespace sm_ll::lane {
 
 // Every layout has room for this much in one message.
-inline constexpr size_t kLargestWhole = 4096;
+inline constexpr size_t kMaxEager = 4096;
 
 inline bool is_congested(const Link& link) {
   return link.mailbox().congested.load(std::memory_order_relaxed) != 0;
 }
 
 // False if the message has to wait its turn, or the receiver wants envelopes only.
-inline bool may_send_whole(const Peer& peer) { return peer.messages.empty() && !is_congested(*peer.link); }
+inline bool may_send_eager(const Endpoint& peer) {
+  return peer.messages.empty() && !is_congested(*peer.link);
+}
 
 // The short path.
-[[gnu::always_inline]] inline bool try_send_whole(Peer& peer, const Envelope& envelope, const std::byte* data,
-                                                  size_t bytes) {
-  return may_send_whole(peer) &&
+[[gnu::always_inline]] inline bool try_send_eager(Endpoint& peer, const Envelope& envelope,
+                                                  const std::byte* data, size_t bytes) {
+  return may_send_eager(peer) &&
          peer.link->try_send(
-             Label(Kind::lane, Tag::whole), head_bytes(envelope),
+             Label(Kind::lane, Tag::eager), head_bytes(envelope),
              bytes, [&](std::byte * to, Stores stores) __attribute__((always_inline)) {
                copy_bytes(to, data, bytes, stores);
              });
 }
 
-// Any send. on_taken says that the buffer is free again and, if it is synchronous, that it was matched.
-class Send : public Export {
+// Any send. on_send_complete says that the buffer is free again and, if it is synchronous, that it was
+// matched.
+class Send : public RendezvousSend {
  public:
   struct Manner {
     bool is_synchronous;
     Owner owner;
   };
 
-  // Set the cursor first. on_taken may be called before this returns.
-  void start(Node& node, Peer& peer, const Envelope& envelope, size_t bytes, Manner manner);
+  // Set the cursor first. on_send_complete may be called before this returns.
+  void start(Node& node, Endpoint& peer, const Envelope& envelope, size_t bytes, Manner manner);
 
  protected:
   ~Send() = default;

@@ -2,8 +2,8 @@
 // functions collect what has completed.
 #include <algorithm>
 
-#include "mca/messages.hpp"
-#include "mca/request.hpp"
+#include "mca/compat/messages.hpp"
+#include "mca/compat/request.hpp"
 #include "pml_sm/request.hpp"
 
 namespace sm_ll::lane {
@@ -18,7 +18,7 @@ bool is_inactive(const ompi_request_t* request) { return request->req_state == O
   Lane& lane = *the_lane;
   if (lane.node.lock().is_enabled() || Request::awaited_by(request) == Awaited::unknown) return false;
   const auto take = [](const Message& message) __attribute__((always_inline)) {
-    return message.label.is({Kind::lane, Tag::whole}) && Inbox::try_match_whole(message);
+    return message.label.is({Kind::lane, Tag::eager}) && Inbox::try_match_eager(message);
   };
   while (!mca::is_complete(request)) {
     if (!lane.waiter.try_take_soon(take)) return false;
@@ -51,7 +51,7 @@ void await_any(std::span<ompi_request_t*> requests) {
     if (is_inactive(request)) continue;
     if (mca::is_complete(*request)) return;
     const Awaited its = Request::awaited_by(*request);
-    awaited = !awaited || its == *awaited ? its : std::max({its, *awaited, Awaited::any_member});
+    awaited = !awaited || its == *awaited ? its : std::max({its, *awaited, Awaited::any_local_rank});
   }
   if (!awaited) return;
   const auto is_done = [](const ompi_request_t* request) {

@@ -1,16 +1,16 @@
 // The lane's messages. A pair's messages arrive in order, so they need no sequence numbers.
 #pragma once
 
-#include "channel/bulk.hpp"
+#include "channel/rendezvous/rendezvous.hpp"
 #include "pml_sm/match_queue.hpp"
 
 namespace sm_ll::lane {
 
 enum class Tag : uint8_t {
-  whole,        // Envelope, and all the data.
+  eager,        // Envelope, and all the data.
   first_piece,  // FirstPiece, and some data; the rest follows at once.
   next_piece,   // No head.
-  announcement,
+  rts,
 };
 
 struct [[gnu::packed, gnu::aligned(4)]] Envelope {
@@ -26,16 +26,16 @@ struct FirstPiece {
 };
 
 // Of a message whose sender waits for an answer: it is large or synchronous, or the receiver is congested.
-struct Announcement {
+struct Rts {
   Envelope envelope;
   Owner owner;
   bool is_held_back;  // It would have been sent at once, but for the receiver's ceiling.
   bool has_data;      // Small and synchronous: the data came along, and only the match is awaited.
   uint64_t bytes;
   uint64_t address;
-  uint64_t export_id;
+  uint64_t send_id;
 
-  RemoteBuffer buffer() const { return {address, export_id, owner}; }
+  RemoteBuffer buffer() const { return {address, send_id, owner}; }
 };
 
 }  // namespace sm_ll::lane

@@ -1,10 +1,7 @@
 find_package(fmt REQUIRED)
 
-add_executable(mpi_tests
-  harness/counters.cpp harness/job.cpp harness/main.cpp harness/payload.cpp harness/process.cpp
-  models/collective_model.cpp models/traffic_model.cpp
-  ceiling_test.cpp collective_test.cpp datatype_test.cpp matching_test.cpp point_to_point_test.cpp pool_test.cpp
-  run_ahead_test.cpp scale_test.cpp sleep_test.cpp spawn_test.cpp thread_test.cpp window_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp harness/*.cpp models/*.cpp)
+add_executable(mpi_tests ${sources})
 target_compile_definitions(mpi_tests PRIVATE OMPI_SKIP_MPICXX)
 target_compile_options(mpi_tests PRIVATE -O1)
 target_link_libraries(mpi_tests PRIVATE openmpi GTest::gtest fmt::fmt Threads::Threads)
@@ -15,4 +12,8 @@ if("node" IN_LIST SM_LL_PARTS)
   add_executable(deny_single_copy scenarios/deny_single_copy.cpp)
   target_link_libraries(deny_single_copy PRIVATE PkgConfig::seccomp)
   include(Matrix.cmake)
+  file(GLOB job_lists CONFIGURE_DEPENDS jobs/*.cmake)
+  foreach(job_list IN LISTS job_lists)
+    include(${job_list})
+  endforeach()
 endif()

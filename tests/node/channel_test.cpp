@@ -1,4 +1,4 @@
-// Messages, bulk copies, guests, the board and waiting, between threads.
+// Messages, rendezvous copies, guests, the board and waiting, between threads.
 #include <algorithm>
 #include <random>
 #include <set>
@@ -8,7 +8,7 @@
 namespace sm_ll::test {
 namespace {
 
-const NodeSettings kSmallest{.bytes_per_rank = kLeastBytesPerRank};
+const NodeSettings kSmallest{.bytes_per_rank = kMinBytesPerRank};
 
 struct Numbered {
   uint32_t thread;
@@ -22,9 +22,9 @@ void exchange_in_order(size_t count, const NodeSettings& settings, uint32_t thre
   ranks.run([&](Rank& rank) {
     std::vector<uint32_t> next(count * threads);
     std::atomic<size_t> received = 0;
-    rank.on_message = [&](Peer& from, const Message& message) {
+    rank.on_message = [&](Endpoint& from, const Message& message) {
       const auto head = message.head_as<Numbered>();
-      EXPECT_EQ(head.number, next[*from.member * threads + head.thread]++);
+      EXPECT_EQ(head.number, next[*from.local_rank * threads + head.thread]++);
       EXPECT_TRUE(std::ranges::equal(message.body, pattern(head.number, message.body.size())));
       ++received;
     };
@@ -35,7 +35,7 @@ void exchange_in_order(size_t count, const NodeSettings& settings, uint32_t thre
         std::mt19937 random(thread);
         for (uint32_t number = 0; number < kEach; ++number) {
           const auto body = pattern(number, random() % 4097 >> random() % 10);
-          for (Peer& peer : rank.node.members()) {
+          for (Endpoint& peer : rank.node.endpoints()) {
             rank.wait_until([&] { return rank.try_send(peer, Numbered{thread, number}, body); });
           }
         }
@@ -56,7 +56,7 @@ TEST(Channel, KeepsOrderPerThread) { exchange_in_order(2, kSmallest, 3); }
 TEST(Channel, KeepsOrderPastTheRangeOfItsStamps) {
   Ranks ranks(2, kSmallest);
   uint32_t next = 0;
-  ranks[1].on_message = [&](Peer&, const Message& message) {
+  ranks[1].on_message = [&](Endpoint&, const Message& message) {
     ASSERT_EQ(message.head_as<uint32_t>(), next++);
   };
   uint32_t sent = 0;
@@ -75,7 +75,7 @@ TEST(Channel, AReplyUsesTheTrayOfTheMessageBeforeIt) {
   const auto send_and_deliver = [&](size_t from, size_t count) {
     Rank& to = ranks[1 - from];
     places.at(1 - from).clear();
-    to.on_message = [&](Peer&, const Message& message) {
+    to.on_message = [&](Endpoint&, const Message& message) {
       EXPECT_TRUE(std::ranges::equal(message.body, pattern(message.head_as<size_t>(), 1000)));
       if (message.label.carriage() == Carriage::on_tray)
         places.at(1 - from).push_back(static_cast<size_t>(message.body.data() - to.node.home().at(0)));
@@ -98,7 +98,7 @@ TEST(Channel, AReplyUsesTheTrayOfTheMessageBeforeIt) {
 TEST(Channel, KnowsWhenAMessageHasBeenReadThoughLaterOnesHaveNot) {
   for (const uint32_t boxes : {0U, 1U}) {
     Ranks ranks(2, {.boxes = boxes});
-    ranks[1].on_message = [](Peer&, const Message&) {};
+    ranks[1].on_message = [](Endpoint&, const Message&) {};
     Link& link = *ranks[0].peer(1).link;
     ASSERT_TRUE(ranks[0].try_send(ranks[0].peer(1), NoHead{}));
     for (int round = 0; round < 10; ++round) {
@@ -113,7 +113,7 @@ TEST(Channel, KnowsWhenAMessageHasBeenReadThoughLaterOnesHaveNot) {
 
 TEST(Channel, ALookFavoursNoSender) {
   Ranks ranks(4, {.boxes = 2});
-  ranks[0].on_message = [](Peer&, const Message&) {};
+  ranks[0].on_message = [](Endpoint&, const Message&) {};
   const auto send_from = [&](size_t sender) {
     for (int count = 0; count < 40; ++count)
       ASSERT_TRUE(ranks[sender].try_send(ranks[sender].peer(0), sender));
@@ -139,7 +139,7 @@ TEST(Channel, PeersThatStopReadingLeaveRoomForOthers) {
   }
   EXPECT_EQ(ranks[0].counters.pool_exhaustions, 2);
   int received = 0;
-  ranks[3].on_message = [&](Peer&, const Message&) { ++received; };
+  ranks[3].on_message = [&](Endpoint&, const Message&) { ++received; };
   for (int sent = 0; sent < 100; ++sent) {
     ASSERT_TRUE(ranks[0].try_send(ranks[0].peer(3), NoHead{}, body));
     ranks[3].node.poll();
@@ -151,7 +151,7 @@ TEST(Channel, PeersThatStopReadingLeaveRoomForOthers) {
 TEST(Channel, PostedMessagesWaitForRoomAndAreNotOvertaken) {
   Ranks ranks(2, kSmallest);
   uint32_t next = 0;
-  ranks[1].on_message = [&](Peer&, const Message& message) {
+  ranks[1].on_message = [&](Endpoint&, const Message& message) {
     ASSERT_EQ(message.head_as<uint32_t>(), next++);
   };
   for (uint32_t number = 0; number < 1000; ++number)
@@ -164,18 +164,18 @@ TEST(Channel, PostedMessagesWaitForRoomAndAreNotOvertaken) {
   EXPECT_EQ(next, 1000);
 }
 
-struct Source final : Export {
-  void on_taken() override { is_taken = true; }
+struct Source final : RendezvousSend {
+  void on_send_complete() override { is_taken = true; }
   bool is_taken = false;
 };
 
-struct Target final : Pull {
-  void on_pulled() override { is_pulled = true; }
+struct Target final : RendezvousReceive {
+  void on_received() override { is_pulled = true; }
   bool is_pulled = false;
 };
 
-void pull_many_sizes(bool allows_single_copy, const NodeSettings& settings = {}) {
-  Ranks ranks(2, settings, {.allows_single_copy = allows_single_copy});
+void pull_many_sizes(bool allows_cma, const NodeSettings& settings = {}) {
+  Ranks ranks(2, settings, {.allows_cma = allows_cma});
   ranks[0].peer(1).link->distance.assume(false);
   ranks[1].peer(0).link->distance.assume(false);
   struct Offered {
@@ -190,21 +190,22 @@ void pull_many_sizes(bool allows_single_copy, const NodeSettings& settings = {})
       if (rank.index() == 0) {
         Source source;
         source.cursor = Cursor(data.data());
-        EXPECT_TRUE(
-            rank.try_send(rank.peer(1), Offered{{to_id(data.data()), to_id<Export>(&source)}, bytes}));
+        EXPECT_TRUE(rank.try_send(rank.peer(1),
+                                  Offered{{to_id(data.data()), to_id<RendezvousSend>(&source)}, bytes}));
         rank.wait_until([&] { return source.is_taken; });
         continue;
       }
       Target target;
       target.cursor = Cursor(data.data());
-      rank.on_message = [&](Peer& from, const Message& message) {
-        rank.bulk.pull(from, message.head_as<Offered>().buffer, message.head_as<Offered>().bytes, target);
+      rank.on_message = [&](Endpoint& from, const Message& message) {
+        rank.rendezvous.pull(from, message.head_as<Offered>().buffer, message.head_as<Offered>().bytes,
+                             target);
       };
       rank.wait_until([&] { return target.is_pulled; });
       EXPECT_EQ(data, pattern(bytes, bytes));
     }
   });
-  if (!allows_single_copy) {
+  if (!allows_cma) {
     EXPECT_EQ(ranks[1].counters.single_copy_bytes, 0);
     EXPECT_NE(ranks[0].counters.streamed_bytes, 0);
   } else if (settings.boxes == 0) {
@@ -212,19 +213,19 @@ void pull_many_sizes(bool allows_single_copy, const NodeSettings& settings = {})
   }
 }
 
-TEST(Bulk, MovesEverySizeByPipeline) { pull_many_sizes(false); }
-TEST(SingleCopy, MovesEverySize) { pull_many_sizes(true); }
+TEST(Rendezvous, MovesEverySizeByPipeline) { pull_many_sizes(false); }
+TEST(Cma, MovesEverySize) { pull_many_sizes(true); }
 
 // With a box, cores that share a cache never ask the tuner.
-TEST(SingleCopy, IsTriedByTheTuner) { pull_many_sizes(true, {.boxes = 0}); }
+TEST(Cma, IsTriedByTheTuner) { pull_many_sizes(true, {.boxes = 0}); }
 
-TEST(SingleCopy, TakesOverFromASenderThatIsAway) {
+TEST(Cma, TakesOverFromASenderThatIsAway) {
   Ranks ranks(2);
   const auto data = pattern(1, 100'000);
   std::vector<std::byte> copy(data.size());
   Target target;
   target.cursor = Cursor(copy.data());
-  ranks[1].bulk.pull(ranks[1].peer(0), {.address = to_id(data.data())}, data.size(), target);
+  ranks[1].rendezvous.pull(ranks[1].peer(0), {.address = to_id(data.data())}, data.size(), target);
   ranks[1].wait_until([&] { return target.is_pulled; });
   EXPECT_EQ(copy, data);
   EXPECT_EQ(ranks[1].counters.single_copy_bytes, data.size());
@@ -235,25 +236,25 @@ TEST(SingleCopy, TakesOverFromASenderThatIsAway) {
       << "it served a stale request";
 }
 
-TEST(SingleCopy, IsRefusedWhereThePidIsSomeoneElse) {
+TEST(Cma, IsRefusedWhereThePidIsSomeoneElse) {
   Ranks ranks(2);
-  Card impostor = ranks[0].node.card();
-  EXPECT_TRUE(SingleCopy().is_allowed(impostor));
-  impostor.token_address = ranks[1].node.card().token_address;
-  EXPECT_FALSE(SingleCopy().is_allowed(impostor));
+  ModexRecord impostor = ranks[0].node.record();
+  EXPECT_TRUE(Cma().is_allowed(impostor));
+  impostor.token_address = ranks[1].node.record().token_address;
+  EXPECT_FALSE(Cma().is_allowed(impostor));
 }
 
-TEST(Guests, KeepOrderAcrossSegmentsAndFreeThem) {
+TEST(OtherJobs, KeepOrderAcrossSegmentsAndFreeThem) {
   Ranks parents(1, {}, {.job = 1});
   Ranks children(2, {}, {.job = 2});
   Rank& parent = parents[0];
   Rank& child = children[1];
   const uint64_t parent_bytes = parent.counters.segment_bytes;
   const uint64_t child_bytes = child.counters.segment_bytes;
-  Peer& to_child = parent.node.guest(child.node.card());
-  Peer& to_parent = child.node.guest(parent.node.card());
+  Endpoint& to_child = parent.node.peer_of_other_job(child.node.record());
+  Endpoint& to_parent = child.node.peer_of_other_job(parent.node.record());
   uint32_t next = 0;
-  child.on_message = [&](Peer& from, const Message& message) {
+  child.on_message = [&](Endpoint& from, const Message& message) {
     EXPECT_EQ(&from, &to_parent);
     EXPECT_EQ(message.head_as<uint32_t>(), next++);
   };
@@ -312,7 +313,7 @@ TEST(Waiter, ProvesADeadlockOnlyWhileItLasts) {
   Ranks ranks(3);
   std::atomic<bool> is_over = false;
   ranks.run([&](Rank& rank) {
-    rank.on_message = [](Peer&, const Message&) {};
+    rank.on_message = [](Endpoint&, const Message&) {};
     if (rank.index() != 2)
       return rank.waiter.wait_until(Awaited{rank.index() == 0 ? 1U : 0U}, [&] { return is_over.load(); });
     std::vector<bool> involved;

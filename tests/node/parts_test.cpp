@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "channel/strided_packer.hpp"
+#include "channel/copy/strided_packer.hpp"
 #include "coll_sm/tree.hpp"
 #include "pml_sm/match_queue.hpp"
 #include "tests/node/ranks.hpp"
@@ -13,10 +13,10 @@ namespace sm_ll::test {
 namespace {
 
 TEST(Layout, StaysInTheBudgetAndKeepsTheEagerLimit) {
-  for (const uint32_t ranks : {1U, 2U, 3U, 15U, 16U, 17U, 63U, 64U, 65U, 129U, 256U, 1000U, kMostMembers}) {
+  for (const uint32_t ranks : {1U, 2U, 3U, 15U, 16U, 17U, 63U, 64U, 65U, 129U, 256U, 1000U, kMaxLocalRanks}) {
     for (const size_t budget :
-         {kLeastBytesPerRank, size_t{100'001}, default_bytes_per_rank(ranks), kMostBytesPerRank}) {
-      for (const uint32_t boxes : {0U, 1U, 8U, kMostBoxes}) {
+         {kMinBytesPerRank, size_t{100'001}, default_bytes_per_rank(ranks), kMaxBytesPerRank}) {
+      for (const uint32_t boxes : {0U, 1U, 8U, kMaxBoxes}) {
         SCOPED_TRACE(testing::Message() << ranks << " ranks, " << budget << " bytes, " << boxes << " boxes");
         const Layout layout({ranks, ranks, boxes, 1, budget});
         EXPECT_LE(layout.total_bytes(), ranks * budget);
@@ -29,8 +29,8 @@ TEST(Layout, StaysInTheBudgetAndKeepsTheEagerLimit) {
         EXPECT_GE(layout.largest_body(), 4096);
         EXPECT_TRUE(layout.board_bytes == 0 || layout.board_spill_bytes >= 4096);
         // A segment to another job must take any message that the BTL was told it may send.
-        const Layout guest({.members = 2, .senders = 1, .bytes_per_sender = layout.share_bytes});
-        EXPECT_GE(guest.largest_body(), layout.largest_body());
+        const Layout peer_of_other_job({.members = 2, .senders = 1, .bytes_per_sender = layout.share_bytes});
+        EXPECT_GE(peer_of_other_job.largest_body(), layout.largest_body());
       }
     }
   }
@@ -40,7 +40,7 @@ TEST(Layout, DefaultsToTheStatedBudget) {
   EXPECT_EQ(default_bytes_per_rank(2), 2 << 20);
   EXPECT_EQ(default_bytes_per_rank(16), 256 << 10);
   EXPECT_EQ(default_bytes_per_rank(256), 256 << 10);
-  EXPECT_THROW(Layout({kMostMembers + 1, kMostMembers + 1, 0, 0, kLeastBytesPerRank}), std::runtime_error);
+  EXPECT_THROW(Layout({kMaxLocalRanks + 1, kMaxLocalRanks + 1, 0, 0, kMinBytesPerRank}), std::runtime_error);
 }
 
 TEST(Segment, NamesTheBytesThatItCannotGet) {
@@ -72,7 +72,7 @@ TEST(Copy, IsExactAtEverySizeAndAlignment) {
 TEST(Copy, LongOnesAreExactThoughTheyHandTheSourceBack) {
   const auto data = pattern(1, 1000);
   for (const auto copy : {copy_long, copy_and_hand_back}) {
-    for (size_t bytes = kLeastLongCopy; bytes < 900; ++bytes) {
+    for (size_t bytes = kMinLongCopy; bytes < 900; ++bytes) {
       for (size_t shift = 0; shift < 64; ++shift) {
         std::vector<std::byte> source = data;
         std::vector<std::byte> target(1000);
@@ -119,16 +119,16 @@ TEST(StridedPacker, AgreesWithAPlainLoopHoweverItIsCut) {
 }
 
 // The receiver does half the work of a pipeline.
-void record(Tuner& tuner, Method method, Clock::duration work) {
-  tuner.record({method, 1 << 20, 1 << 20, method == Method::pipeline ? work / 2 : work});
+void record(ProtocolSelector& tuner, Protocol method, Clock::duration work) {
+  tuner.record({method, 1 << 20, 1 << 20, method == Protocol::pipeline ? work / 2 : work});
 }
 
-TEST(Tuner, FollowsTheFasterMethodAsItChanges) {
-  Tuner tuner;
-  for (const Method faster : {Method::single_copy, Method::pipeline, Method::single_copy}) {
+TEST(ProtocolSelector, FollowsTheFasterMethodAsItChanges) {
+  ProtocolSelector tuner;
+  for (const Protocol faster : {Protocol::cma, Protocol::pipeline, Protocol::cma}) {
     int chosen = 0;
     for (int transfer = 0; transfer < 3000; ++transfer) {
-      const Method method = tuner.choose(1 << 20);
+      const Protocol method = tuner.choose(1 << 20);
       record(tuner, method, method == faster ? 50us : 100us);
       chosen += method == faster ? 1 : 0;
     }
@@ -136,14 +136,14 @@ TEST(Tuner, FollowsTheFasterMethodAsItChanges) {
   }
 }
 
-TEST(Tuner, LeavesAMethodSoonAfterItHasBecomeSlow) {
-  Tuner tuner;
+TEST(ProtocolSelector, LeavesAMethodSoonAfterItHasBecomeSlow) {
+  ProtocolSelector tuner;
   const auto count_single_copies = [&](int transfers, Clock::duration single_copy) {
     int chosen = 0;
     for (int transfer = 0; transfer < transfers; ++transfer) {
-      const Method method = tuner.choose(1 << 20);
-      record(tuner, method, method == Method::single_copy ? single_copy : 100us);
-      chosen += method == Method::single_copy ? 1 : 0;
+      const Protocol method = tuner.choose(1 << 20);
+      record(tuner, method, method == Protocol::cma ? single_copy : 100us);
+      chosen += method == Protocol::cma ? 1 : 0;
     }
     return chosen;
   };

@@ -5,9 +5,9 @@
 
 #include <thread>
 
-#include "channel/board.hpp"
-#include "channel/bulk.hpp"
-#include "channel/waiter.hpp"
+#include "channel/progress/waiter.hpp"
+#include "channel/rendezvous/rendezvous.hpp"
+#include "coll_sm/board.hpp"
 
 namespace sm_ll::test {
 
@@ -22,22 +22,22 @@ inline std::vector<std::byte> pattern(size_t seed, size_t bytes) {
 }
 
 struct Rank final : Outside, Receiver {
-  Rank(const Card& card, const NodeSettings& settings) : node(card, settings, counters) {
+  Rank(const ModexRecord& record, const NodeSettings& settings) : node(record, settings, counters) {
     node.listen(Kind::btl, *this);
   }
 
   void progress() override {}
   bool progress_and_report() override { return false; }
   bool has_other_transports() const override { return false; }
-  void receive(Peer& from, const Message& message) override { on_message(from, message); }
+  void receive(Endpoint& from, const Message& message) override { on_message(from, message); }
 
   template <class Done>
   void wait_until(Done&& done) {
-    waiter.wait_until(Awaited::any_member, done);
+    waiter.wait_until(Awaited::any_local_rank, done);
   }
 
   template <MessageHead Head>
-  bool try_send(Peer& to, const Head& head, std::span<const std::byte> body = {}) {
+  bool try_send(Endpoint& to, const Head& head, std::span<const std::byte> body = {}) {
     const std::lock_guard guard(node.lock());
     Link* link = node.clear_link(to);
     return link != nullptr && link->try_send({Kind::btl, 0}, head_bytes(head), body.size(),
@@ -46,28 +46,28 @@ struct Rank final : Outside, Receiver {
                                              });
   }
 
-  Peer& peer(size_t member) { return node.members()[member]; }
+  Endpoint& peer(size_t member) { return node.endpoints()[member]; }
   size_t index() { return node.home().self(); }
 
   Counters counters;
   Node node;
-  Bulk bulk{node};
+  Rendezvous rendezvous{node};
   Waiter waiter{node, *this};
-  std::function<void(Peer&, const Message&)> on_message;
+  std::function<void(Endpoint&, const Message&)> on_message;
 };
 
 class Ranks {
  public:
-  explicit Ranks(size_t count, const NodeSettings& settings = {}, Card card = {}) {
-    card.wants_collectives = true;
-    card.ranks_on_node = static_cast<uint32_t>(count);
-    std::vector<Card> cards;
-    cards.reserve(count);
+  explicit Ranks(size_t count, const NodeSettings& settings = {}, ModexRecord record = {}) {
+    record.wants_collectives = true;
+    record.ranks_on_node = static_cast<uint32_t>(count);
+    std::vector<ModexRecord> records;
+    records.reserve(count);
     for (size_t index = 0; index < count; ++index) {
-      cards.push_back(ranks_.emplace_back(std::make_unique<Rank>(card, settings))->node.card());
+      records.push_back(ranks_.emplace_back(std::make_unique<Rank>(record, settings))->node.record());
     }
     for (const auto& rank : ranks_) {
-      rank->node.join(cards);
+      rank->node.join(records);
       rank->waiter.start();
     }
   }

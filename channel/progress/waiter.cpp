@@ -1,0 +1,81 @@
+#include "channel/progress/waiter.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <climits>
+
+namespace sm_ll {
+namespace {
+
+// Polls before the first yield, by what the last yield found on this CPU.
+constexpr uint32_t kSpinsWhenAlone = 1000;
+constexpr uint32_t kSpinsBesideWaiters = 16;   // They hand the CPU back soon, and one may be our peer.
+constexpr uint32_t kSpinsBesideWorker = 5000;  // It keeps the CPU for a whole time slice.
+constexpr auto kYieldThatSwitched = 1500ns;
+constexpr auto kYieldThatLostASlice = 700us;
+
+// Waking takes tens of microseconds, a few percent of this.
+constexpr auto kIdleBeforeNap = 1ms;
+constexpr int kIdlePerNap = 8;
+constexpr auto kUnsettledNap = 50us;
+constexpr auto kLongestNapBesideOthers = 800us;  // The kernel's timer slack comes on top.
+constexpr auto kLongestNap = 50ms;
+
+long futex(Doorbell<>& bell, int operation, uint32_t value, const timespec* timeout) {
+  return syscall(SYS_futex, &bell.word, operation, value, timeout, nullptr, 0);
+}
+
+}  // namespace
+
+void Mailbox::wake() noexcept { futex(bell, FUTEX_WAKE, INT_MAX, nullptr); }
+
+void Waiter::start() {
+  spin_limit_.store(node_.is_oversubscribed() ? 0 : kSpinsWhenAlone, std::memory_order_relaxed);
+}
+
+void Waiter::rest(Wait& wait) {
+  const Clock::time_point now = Clock::now();
+  if (wait.idle_since == Clock::time_point{}) wait.idle_since = now;
+  const Clock::duration idle = now - wait.idle_since;
+  if (idle < kIdleBeforeNap) {
+    yield(now);
+  } else {
+    nap(wait, idle);
+  }
+  if (idle >= kIdleBeforeNap / 2 && outside_.progress_and_report()) {
+    wait.idle_since = Clock::now() - kIdleBeforeNap / 2;
+  }
+}
+
+void Waiter::yield(Clock::time_point now) {
+  sched_yield();
+  if (node_.is_oversubscribed()) return;
+  const Clock::duration took = Clock::now() - now;
+  const uint32_t spins = took < kYieldThatSwitched     ? kSpinsWhenAlone
+                         : took < kYieldThatLostASlice ? kSpinsBesideWaiters
+                                                       : kSpinsBesideWorker;
+  spin_limit_.store(spins, std::memory_order_relaxed);
+}
+
+void Waiter::nap(Wait& wait, Clock::duration idle) {
+  // Our other threads and the rest of the library end waits without ringing.
+  const bool is_unheard = node_.lock().is_enabled() || wait.awaited == Awaited::unknown;
+  const bool must_look_often = is_unheard || node_.has_other_jobs() || outside_.has_other_transports();
+  const Clock::duration longest = must_look_often ? Clock::duration(kLongestNapBesideOthers) : kLongestNap;
+  Mailbox& own = node_.own_mailbox();
+  count_unlocked(node_.counters().naps);
+  wait.sleeper.nap(own.bell, [&](uint32_t armed, bool is_settled) {
+    if (is_settled && !is_unheard) {
+      note_blocked(own, armed, wait.awaited);
+      wait.is_noted_blocked = true;
+    }
+    const std::chrono::nanoseconds length =
+        is_settled ? std::min(idle / kIdlePerNap, longest) : kUnsettledNap;
+    const timespec timeout{0, length.count()};
+    futex(own.bell, FUTEX_WAIT, armed, &timeout);
+  });
+}
+
+}  // namespace sm_ll

@@ -1,0 +1,70 @@
+#include "channel/rendezvous/cma.hpp"
+
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+namespace sm_ll {
+namespace {
+
+// Returns 0 or an errno. The kernel moves at most 2 GiB a call.
+int copy_with_pid(pid_t pid, Direction direction, CopyRange range) {
+  const auto call = direction == Direction::from_peer ? process_vm_readv : process_vm_writev;
+  for (size_t done = 0; done < range.bytes;) {
+    const iovec local{range.local + done, range.bytes - done};
+    const iovec remote{reinterpret_cast<void*>(range.remote + done), range.bytes - done};
+    const ssize_t moved = call(pid, &local, 1, &remote, 1, 0);
+    if (moved <= 0) return moved < 0 ? errno : EFAULT;
+    done += static_cast<size_t>(moved);
+  }
+  return 0;
+}
+
+// The first line or entry of a file under /proc/PID that starts so, without that start.
+std::string proc_entry(pid_t pid, const char* file, char separator, const std::string& start) {
+  std::ifstream stream("/proc/" + std::to_string(pid) + "/" + file);
+  for (std::string entry; std::getline(stream, entry, separator);) {
+    if (entry.starts_with(start)) return entry.substr(start.size());
+  }
+  return {};
+}
+
+}  // namespace
+
+bool Cma::is_allowed(const ModexRecord& peer) {
+  if (state_ == State::untried) {
+    Token seen{};
+    const CopyRange range{reinterpret_cast<std::byte*>(&seen), peer.token_address, sizeof(seen)};
+    const bool is_peer = copy_with_pid(peer.pid, Direction::from_peer, range) == 0 && seen == peer.token;
+    state_ = is_peer ? State::allowed : State::denied;
+  }
+  return state_ == State::allowed;
+}
+
+bool Cma::copy(const ModexRecord& peer, Direction direction, CopyRange range) {
+  if (!is_allowed(peer)) return false;
+  const int error = copy_with_pid(peer.pid, direction, range);
+  // EFAULT is about this buffer, such as one mapped from a device. Anything else is about the pair.
+  if (error != 0 && error != EFAULT) state_ = State::denied;
+  return error == 0;
+}
+
+void allow_launchers_ranks_to_copy() {
+  const char* job = std::getenv("PMIX_NAMESPACE");
+  if (job == nullptr) return;
+  // Wrapper scripts between us and the launcher were started with our job's name; the launcher was not.
+  pid_t ancestor = getppid();
+  while (ancestor > 1 && proc_entry(ancestor, "environ", '\0', "PMIX_NAMESPACE=") == job) {
+    ancestor =
+        static_cast<pid_t>(std::strtol(proc_entry(ancestor, "status", '\n', "PPid:").c_str(), nullptr, 10));
+  }
+  // Every process descends from 1. Without Yama the call fails, and is not needed.
+  if (ancestor > 1) prctl(PR_SET_PTRACER, ancestor, 0, 0, 0);
+}
+
+}  // namespace sm_ll

@@ -1,0 +1,99 @@
+// A message is a small typed head, which travels in the flag's cache line, and a body of bytes.
+#pragma once
+
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "allocator/fragment.hpp"
+#include "channel/copy/cursor.hpp"
+
+namespace sm_ll {
+
+// Who receives a message.
+enum class Kind : uint8_t { rendezvous, btl, remote_access, lane };
+inline constexpr size_t kKinds = 4;
+
+// How a body was written, and so what its reader does with it.
+enum class Carriage : uint8_t {
+  cached,    // The reader hands its lines back.
+  streamed,  // Past the cache.
+  on_tray,   // The reader keeps the space, for a message of its own.
+};
+
+inline Carriage carriage_of(Stores stores) {
+  return stores == Stores::streaming ? Carriage::streamed : Carriage::cached;
+}
+
+class Label {
+ public:
+  // The tag is the receiver's own to interpret.
+  template <class Tag>
+  constexpr Label(Kind kind, Tag tag)
+      : bits_(static_cast<uint16_t>(static_cast<unsigned>(kind) << 8 | static_cast<uint8_t>(tag))) {}
+  explicit constexpr Label(uint16_t bits) : bits_(bits) {}
+
+  uint8_t tag() const { return static_cast<uint8_t>(bits_); }
+  Kind kind() const { return static_cast<Kind>(bits_ >> 8 & 0xf); }
+  Carriage carriage() const { return static_cast<Carriage>(bits_ >> 12); }
+  Label with(Carriage carriage) const {
+    return Label(static_cast<uint16_t>(bits_ | static_cast<unsigned>(carriage) << 12));
+  }
+  bool is(Label other) const { return (bits_ & 0xfff) == other.bits_; }
+  uint16_t bits() const { return bits_; }
+
+ private:
+  uint16_t bits_;
+};
+
+template <class T>
+concept MessageHead = std::is_trivially_copyable_v<T> && sizeof(T) <= Fragment::kInlineBytes;
+
+struct NoHead {};
+
+template <MessageHead Head>
+std::span<const std::byte> head_bytes(const Head& head) {
+  return {reinterpret_cast<const std::byte*>(&head), std::is_empty_v<Head> ? 0 : sizeof(Head)};
+}
+
+// Points into shared memory, and is valid only while it is being delivered.
+struct Message {
+  Label label;
+  const std::byte* head;
+  std::span<const std::byte> body;
+  mutable bool is_handed_back = false;
+
+  // Copies the body's first bytes. The body may not be read after that.
+  [[gnu::always_inline]] void move_body(std::byte* to, size_t bytes) const {
+    is_handed_back = is_worth_handing_back(bytes) && label.carriage() == Carriage::cached;
+    is_handed_back ? copy_and_hand_back(to, body.data(), bytes) : copy_bytes(to, body.data(), bytes);
+  }
+  [[gnu::always_inline]] void move_body(Cursor& to, size_t bytes) const {
+    to.has_gaps() ? to.write(body.data(), bytes) : move_body(to.skip(bytes), bytes);
+  }
+
+  // For the channel, after the delivery.
+  [[gnu::always_inline]] void finish() const {
+    if (label.carriage() == Carriage::cached && !is_handed_back) hand_back(body.data(), body.size());
+  }
+
+  template <MessageHead Head>
+  Head head_as() const {
+    Head copy;
+    std::memcpy(&copy, head, sizeof(Head));
+    return copy;
+  }
+};
+
+// Objects are named to peers by their address, and only ever dereferenced back home.
+template <class T>
+uint64_t to_id(T* object) {
+  return reinterpret_cast<uintptr_t>(object);
+}
+
+template <class T>
+T* from_id(uint64_t id) {
+  return reinterpret_cast<T*>(id);
+}
+
+}  // namespace sm_ll

@@ -1,0 +1,14 @@
+// Stands in for node.cpp in a build without the shared-memory transport.
+#include "info/node.hpp"
+
+namespace sm_ll::info {
+
+Finding examine_memory(const OpenMpi&, uint32_t) {
+  return {"memory", Status::note, "not examined, since this build has no shared-memory transport"};
+}
+
+Finding examine_single_copy(const OpenMpi&) {
+  return {"single_copy", Status::note, "not examined, since this build has no shared-memory transport"};
+}
+
+}  // namespace sm_ll::info

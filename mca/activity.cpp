@@ -1,7 +1,0 @@
-#include "mca/activity.hpp"
-
-namespace sm_ll::mca {
-
-std::atomic<bool> other_transport_was_active{false};
-
-}  // namespace sm_ll::mca

@@ -1,0 +1,53 @@
+#include "mca/compat/instance.hpp"
+
+#include <string_view>
+
+#include "mca/compat/open_mpi.hpp"
+
+#if OMPI_MAJOR_VERSION < 5
+#include "opal/runtime/opal_params.h"
+#else
+#include "ompi/runtime/mpiruntime.h"
+#include "ompi/runtime/params.h"
+#include "opal/mca/accelerator/base/base.h"
+#include "opal/runtime/opal.h"
+#pragma weak ompi_ftmpi_enabled  // See mca/compat/version.hpp.
+#pragma weak opal_accelerator_base_selected_component
+#pragma weak opal_finalize_append_cleanup
+#pragma weak ompi_comm_num_dyncomm
+#endif
+
+namespace sm_ll::mca {
+
+#if OMPI_MAJOR_VERSION < 5
+
+bool needs_stock_paths() { return OPAL_CUDA_SUPPORT != 0 && opal_cuda_support; }
+bool may_gain_threads() { return false; }
+bool has_met_other_job() { return false; }
+void before_end_without_fence(void (* /*callback*/)()) {}
+
+#else
+
+bool needs_stock_paths() {
+#if OPAL_ENABLE_FT_MPI
+  if (ompi_ftmpi_enabled) return true;
+#endif
+  return opal_accelerator_base_selected_component.base_version.mca_component_name != std::string_view("null");
+}
+
+bool may_gain_threads() { return ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED; }
+
+// A build that hides this count gets the safe answer.
+bool has_met_other_job() { return &ompi_comm_num_dyncomm == nullptr || ompi_comm_num_dyncomm != 0; }
+
+void before_end_without_fence(void (*callback)()) {
+  const auto run = [](void* function) {
+    if (ompi_mpi_state != OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT)
+      reinterpret_cast<void (*)()>(function)();
+  };
+  opal_finalize_append_cleanup(run, "sm_ll", reinterpret_cast<void*>(callback));
+}
+
+#endif
+
+}  // namespace sm_ll::mca

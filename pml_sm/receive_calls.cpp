@@ -1,0 +1,136 @@
+// The PML's receive calls.
+#include "mca/compat/messages.hpp"
+#include "pml_sm/receive_request.hpp"
+
+namespace sm_ll::lane {
+namespace {
+
+struct BlockingReceive final : Receive {
+  void on_received() override {
+    is_done.store(true, std::memory_order_release);
+  }  // Pairs with the wait in recv.
+  std::atomic<bool> is_done = false;
+};
+
+[[gnu::flatten]] int irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                           ompi_communicator_t* communicator, ompi_request_t** handle) {
+  const Call call{{buffer, count, type}, rank, tag, communicator};
+  if (call.context().reach_of(rank) == Reach::none) {
+    return the_lane->ob1.pml_irecv(buffer, count, type, rank, tag, communicator, handle);
+  }
+  return mca::guarded([&] {
+    ReceiveRequest& request = ReceiveRequest::make(call, false);
+    *handle = &request;
+    return request.start();
+  });
+}
+
+int irecv_init(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+               ompi_communicator_t* communicator, ompi_request_t** handle) {
+  const Call call{{buffer, count, type}, rank, tag, communicator};
+  if (call.context().reach_of(rank) == Reach::none) {
+    return the_lane->ob1.pml_irecv_init(buffer, count, type, rank, tag, communicator, handle);
+  }
+  *handle = mca::guarded([&] { return &ReceiveRequest::make(call, true); });
+  return OMPI_SUCCESS;
+}
+
+// The short path: with nothing queued, a message in a box needs no matching but against this call.
+[[gnu::always_inline]] inline bool try_take_eager(const Call& call, ompi_status_public_t* status) {
+  Lane& lane = *the_lane;
+  Context& context = call.context();
+  if (lane.node.lock().is_enabled() || context.reach_of(call.rank) != Reach::all ||
+      !call.buffer.is_contiguous())
+    return false;
+  lane.waiter.count_call();
+  const Matcher::Queues& queues = context.matcher.for_tag(call.tag);
+  if (queues.posted.oldest() != nullptr || queues.unexpected.oldest() != nullptr) return false;
+
+  const Pattern wanted(call.rank, call.tag);
+  const uint32_t context_id = mca::context_id(*call.communicator);
+  const size_t capacity = call.buffer.bytes();
+  std::byte* const target = call.buffer.start();
+  return lane.waiter.try_take_soon([&](const Message& message) __attribute__((always_inline)) {
+    if (!message.label.is({Kind::lane, Tag::eager}) || message.body.size() > capacity) return false;
+    const auto envelope = message.head_as<Envelope>();
+    const Pattern pattern = envelope.pattern();
+    if (envelope.context != context_id || !wanted.accepts(pattern) ||
+        &context.matcher.for_tag(pattern.tag()) != &queues)
+      return false;
+    message.move_body(target, message.body.size());
+    describe(status, pattern, message.body.size());
+    return true;
+  });
+}
+
+[[gnu::noinline]] int recv_any(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                               ompi_communicator_t* communicator, ompi_status_public_t* status) {
+  return mca::guarded([&] {
+    const Call call{{buffer, count, type}, rank, tag, communicator};
+    Context& context = call.context();
+    if (context.reach_of(rank) != Reach::all) [[unlikely]] {
+      ompi_request_t* request = nullptr;
+      const int error = irecv(buffer, count, type, rank, tag, communicator, &request);
+      return error != OMPI_SUCCESS ? error : finish_blocking(request, status);
+    }
+
+    Lane& lane = *the_lane;
+    const KeepAlive keep_alive(communicator);
+    BlockingReceive receive;
+    call.prepare(receive);
+    {
+      const std::lock_guard guard(lane.node.lock());
+      lane.inbox.post(context.matcher, receive);
+    }
+    lane.waiter.wait_until(context.awaited(rank),
+                           [&] { return receive.is_done.load(std::memory_order_acquire); });
+    describe(status, receive.matched, receive.received_bytes());
+    return error_of(receive);
+  });
+}
+
+int recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+         ompi_communicator_t* communicator, ompi_status_public_t* status) {
+  if (mca::guarded([&]() __attribute__((always_inline)) {
+        return try_take_eager({{buffer, count, type}, rank, tag, communicator}, status);
+      }))
+    return OMPI_SUCCESS;
+  return recv_any(buffer, count, type, rank, tag, communicator, status);
+}
+
+int imrecv(void* buffer, size_t count, ompi_datatype_t* type, ompi_message_t** message,
+           ompi_request_t** handle) {
+  ompi_communicator_t* communicator = (*message)->comm;
+  const int rank = (*message)->peer;
+  if (context_of(communicator).peer(rank) == nullptr)
+    return the_lane->ob1.pml_imrecv(buffer, count, type, message, handle);
+  mca::guarded([&] {
+    auto& unexpected = *static_cast<Unexpected*>((*message)->req_ptr);
+    ompi_message_return(std::exchange(*message, MPI_MESSAGE_NULL));
+    ReceiveRequest& request =
+        ReceiveRequest::make({{buffer, count, type}, rank, MPI_ANY_TAG, communicator}, false);
+    OBJ_RELEASE(communicator);  // The probe's reference.
+    *handle = &request;
+    request.start_with(unexpected);
+  });
+  return OMPI_SUCCESS;
+}
+
+int mrecv(void* buffer, size_t count, ompi_datatype_t* type, ompi_message_t** message,
+          ompi_status_public_t* status) {
+  ompi_request_t* request = nullptr;
+  const int error = imrecv(buffer, count, type, message, &request);
+  return error != OMPI_SUCCESS ? error : finish_blocking(request, status);
+}
+
+}  // namespace
+
+void install_receives(mca_pml_base_module_t& table) {
+  table.pml_recv = recv;
+  table.pml_irecv = irecv;
+  table.pml_irecv_init = irecv_init;
+  table.pml_mrecv = mrecv;
+  table.pml_imrecv = imrecv;
+}
+
+}  // namespace sm_ll::lane
