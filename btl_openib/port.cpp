@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
-#include <stdexcept>
 
 #include "btl_openib/verbs.hpp"
 
@@ -20,27 +19,33 @@ unsigned megabits(const ibv_port_attr& attributes) {
   return kLanes[bit(attributes.active_width)] * kLaneMegabits[bit(attributes.active_speed)];
 }
 
-uint16_t find_pkey(const Port& port, int table_length, uint16_t partition) {
-  for (int index = 0; index < table_length; ++index) {
-    __be16 pkey = 0;
-    check(ibv_query_pkey(port.context, port.number, index, &pkey), "ibv_query_pkey");
-    const uint16_t found = paths::partition_of(be16toh(pkey));
-    if (found != 0 && (partition == 0 || found == partition)) return be16toh(pkey);
-  }
-  throw std::runtime_error("not a member of the partition (btl_openib_pkey)");
+// Why a port cannot be used. No exception: a host without RDMA is no error, and a C program that was built
+// with AddressSanitizer dies of any throw.
+using Obstacle = std::optional<std::string>;
+
+std::string failure_of(const char* call, int error) {
+  return std::string(call) + ": " + std::generic_category().message(error);
 }
 
-void read_infiniband_address(Port& port, const ibv_port_attr& attributes, uint16_t partition) {
+Obstacle read_infiniband_address(Port& port, const ibv_port_attr& attributes, uint16_t partition) {
   ibv_gid gid{};
-  check(ibv_query_gid(port.context, port.number, 0, &gid), "ibv_query_gid");
-  port.address = {{Gid::from(gid)}, 1, true, find_pkey(port, attributes.pkey_tbl_len, partition)};
+  if (ibv_query_gid(port.context, port.number, 0, &gid) != 0) return failure_of("ibv_query_gid", errno);
+  for (int index = 0; index < attributes.pkey_tbl_len; ++index) {
+    __be16 pkey = 0;
+    if (ibv_query_pkey(port.context, port.number, index, &pkey) != 0) break;
+    const uint16_t found = paths::partition_of(be16toh(pkey));
+    if (found == 0 || (partition != 0 && found != partition)) continue;
+    port.address = {{Gid::from(gid)}, 1, true, be16toh(pkey)};
+    return {};
+  }
+  return "not a member of the partition (btl_openib_pkey)";
 }
 
 // We keep addresses, never table indexes: rdma_cm finds the index and the RoCE version on each host.
-void read_roce_addresses(Port& port, const ibv_port_attr& attributes, size_t ports_of_device) {
+Obstacle read_roce_addresses(Port& port, const ibv_port_attr& attributes, size_t ports_of_device) {
   std::vector<ibv_gid_entry> table(static_cast<size_t>(attributes.gid_tbl_len) * ports_of_device);
   const ssize_t entries = ibv_query_gid_table(port.context, table.data(), table.size(), 0);
-  check(entries < 0 ? static_cast<int>(-entries) : 0, "ibv_query_gid_table");
+  if (entries < 0) return failure_of("ibv_query_gid_table", static_cast<int>(-entries));
   std::vector<Gid> gids;
   for (const ibv_gid_entry& entry : std::span(table).first(static_cast<size_t>(entries))) {
     const Gid gid = Gid::from(entry.gid);
@@ -48,33 +53,35 @@ void read_roce_addresses(Port& port, const ibv_port_attr& attributes, size_t por
     if (gids.empty()) port.interface_index = entry.ndev_ifindex;
     gids.push_back(gid);
   }
-  if (gids.empty()) throw std::runtime_error("no IP address");
+  if (gids.empty()) return "no IP address";
   std::ranges::sort(gids, {}, [](const Gid& gid) { return std::pair(ip_kind(gid), gid); });
   port.address.gid_count = static_cast<uint8_t>(std::min(gids.size(), port.address.slots.size()));
   std::copy_n(gids.begin(), port.address.gid_count, port.address.slots.begin());
+  return {};
 }
 
-void describe(Port& port, const ibv_device_attr& device, const PortWishes& wishes) {
+Obstacle describe(Port& port, const ibv_device_attr& device, const PortWishes& wishes) {
   if (!wishes.include.empty() && !wishes.include.contains(port)) {
-    throw std::runtime_error("not in btl_openib_if_include");
+    return "not in btl_openib_if_include";
   }
-  if (wishes.exclude.contains(port)) throw std::runtime_error("in btl_openib_if_exclude");
+  if (wishes.exclude.contains(port)) return "in btl_openib_if_exclude";
   if (port.context->device->transport_type != IBV_TRANSPORT_IB || device.max_srq == 0) {
-    throw std::runtime_error("neither InfiniBand nor RoCE with shared receive queues");
+    return "neither InfiniBand nor RoCE with shared receive queues";
   }
   ibv_port_attr attributes{};
-  check(ibv_query_port(port.context, port.number, &attributes), "ibv_query_port");
+  if (const int error = ibv_query_port(port.context, port.number, &attributes)) {
+    return failure_of("ibv_query_port", error);
+  }
   if (attributes.state != IBV_PORT_ACTIVE) {
-    throw std::runtime_error(std::string("its state is ") + ibv_port_state_str(attributes.state) +
-                             "; check the cable and, on InfiniBand, the subnet manager");
+    return std::string("its state is ") + ibv_port_state_str(attributes.state) +
+           "; check the cable and, on InfiniBand, the subnet manager";
   }
   port.megabits = megabits(attributes);
   port.largest_transfer = std::min(attributes.max_msg_sz, uint32_t{1} << 30);
   if (attributes.link_layer == IBV_LINK_LAYER_ETHERNET) {
-    read_roce_addresses(port, attributes, device.phys_port_cnt);
-  } else {
-    read_infiniband_address(port, attributes, wishes.partition);
+    return read_roce_addresses(port, attributes, device.phys_port_cnt);
   }
+  return read_infiniband_address(port, attributes, wishes.partition);
 }
 
 void note_obstacle(PortSurvey& survey, const std::string& text) {
@@ -83,19 +90,27 @@ void note_obstacle(PortSurvey& survey, const std::string& text) {
 
 void survey_device(ibv_context* context, const PortWishes& wishes, PortSurvey& survey) {
   ibv_device_attr device{};
-  check(ibv_query_device(context, &device), "ibv_query_device");
+  if (const int error = ibv_query_device(context, &device)) {
+    return note_obstacle(survey, failure_of("ibv_query_device", error));
+  }
   for (unsigned number = 1; number <= device.phys_port_cnt; ++number) {
     Port port;
     port.context = context;
     port.device = ibv_get_device_name(context->device);
     port.number = static_cast<uint8_t>(number);
-    try {
-      describe(port, device, wishes);
+    if (const Obstacle obstacle = describe(port, device, wishes)) {
+      note_obstacle(survey, port.name() + ": " + *obstacle);
+    } else {
       survey.usable.push_back(port);
-    } catch (const std::runtime_error& error) {
-      note_obstacle(survey, port.name() + ": " + error.what());
     }
   }
+}
+
+PortSurvey no_device(const char* call, int error) {
+  return {{},
+          failure_of(call, error) +
+              "; load the device's driver, ib_uverbs and rdma_ucm, install its verbs provider, "
+              "and allow access to /dev/infiniband"};
 }
 
 }  // namespace
@@ -108,24 +123,16 @@ std::optional<uint16_t> partition_in(const std::string& text) {
 }
 
 PortSurvey survey_ports(const PortWishes& wishes) {
+  int count = 0;
+  const Owned<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
+  if (!devices || count == 0) return no_device("ibv_get_device_list", devices ? ENODEV : errno);
+  // Before Linux 5.12, fork took registered pages away from the parent.
+  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+  const Owned<ibv_context*, rdma_free_devices> contexts(rdma_get_devices(&count));
+  if (!contexts || count == 0) return no_device("rdma_get_devices", contexts ? ENODEV : errno);
   PortSurvey survey;
-  try {
-    int count = 0;
-    ibv_free_device_list(made(ibv_get_device_list(&count), "ibv_get_device_list"));
-    check(count == 0 ? ENODEV : 0, "ibv_get_device_list");
-    // Before Linux 5.12, fork took registered pages away from the parent.
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
-    ibv_context** contexts = made(rdma_get_devices(&count), "rdma_get_devices");
-    for (ibv_context* context : std::span(contexts, static_cast<size_t>(count))) {
-      survey_device(context, wishes, survey);
-    }
-    rdma_free_devices(contexts);
-    check(count == 0 ? ENODEV : 0, "rdma_get_devices");
-  } catch (const std::system_error& error) {
-    note_obstacle(survey,
-                  std::string(error.what()) +
-                      "; load the device's driver, ib_uverbs and rdma_ucm, install its verbs provider, "
-                      "and allow access to /dev/infiniband");
+  for (ibv_context* context : std::span(contexts.get(), static_cast<size_t>(count))) {
+    survey_device(context, wishes, survey);
   }
   return survey;
 }
