@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "allocator/segment.hpp"
+#include "channel/bootstrap/tracer.hpp"
 #include "channel/plan/layout.hpp"
 #include "channel/rendezvous/cma.hpp"
 #include "posix/checked.hpp"

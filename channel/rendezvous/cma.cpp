@@ -1,13 +1,9 @@
 #include "channel/rendezvous/cma.hpp"
 
-#include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
-#include <fstream>
-#include <string>
 
 namespace sm_ll {
 namespace {
@@ -23,15 +19,6 @@ int copy_with_pid(pid_t pid, Direction direction, CopyRange range) {
     done += static_cast<size_t>(moved);
   }
   return 0;
-}
-
-// The first line or entry of a file under /proc/PID that starts so, without that start.
-std::string proc_entry(pid_t pid, const char* file, char separator, const std::string& start) {
-  std::ifstream stream("/proc/" + std::to_string(pid) + "/" + file);
-  for (std::string entry; std::getline(stream, entry, separator);) {
-    if (entry.starts_with(start)) return entry.substr(start.size());
-  }
-  return {};
 }
 
 }  // namespace
@@ -52,19 +39,6 @@ bool Cma::copy(const ModexRecord& peer, Direction direction, CopyRange range) {
   // EFAULT is about this buffer, such as one mapped from a device. Anything else is about the pair.
   if (error != 0 && error != EFAULT) state_ = State::denied;
   return error == 0;
-}
-
-void allow_launchers_ranks_to_copy() {
-  const char* job = std::getenv("PMIX_NAMESPACE");
-  if (job == nullptr) return;
-  // Wrapper scripts between us and the launcher were started with our job's name; the launcher was not.
-  pid_t ancestor = getppid();
-  while (ancestor > 1 && proc_entry(ancestor, "environ", '\0', "PMIX_NAMESPACE=") == job) {
-    ancestor =
-        static_cast<pid_t>(std::strtol(proc_entry(ancestor, "status", '\n', "PPid:").c_str(), nullptr, 10));
-  }
-  // Every process descends from 1. Without Yama the call fails, and is not needed.
-  if (ancestor > 1) prctl(PR_SET_PTRACER, ancestor, 0, 0, 0);
 }
 
 }  // namespace sm_ll

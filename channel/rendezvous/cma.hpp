@@ -31,8 +31,4 @@ class Cma {
   State state_ = State::untried;
 };
 
-// Under Yama only descendants of a named process may copy. Names the launcher, whose descendants the ranks
-// are, and never "anyone".
-void allow_launchers_ranks_to_copy();
-
 }  // namespace sm_ll

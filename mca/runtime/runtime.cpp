@@ -6,6 +6,7 @@
 #include <fstream>
 #include <map>
 
+#include "channel/bootstrap/tracer.hpp"
 #include "mca/compat/activity.hpp"
 #include "mca/compat/instance.hpp"
 #include "mca/compat/messages.hpp"
