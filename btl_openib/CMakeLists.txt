@@ -12,6 +12,11 @@ target_link_libraries(sm_ll_verbs PUBLIC PkgConfig::verbs PkgConfig::hwloc)
 sm_ll_add_component(mca_btl_openib component.cpp connector.cpp module.cpp queues.cpp registrar.cpp sender.cpp transport.cpp)
 target_link_libraries(mca_btl_openib PRIVATE sm_ll_verbs sm_ll_paths_client)
 
+if(SM_LL_OPENMPI_VERSION VERSION_LESS 5)
+  sm_ll_add_component(mca_allocator_sm_ll precedence.cpp)
+  add_dependencies(mca_btl_openib mca_allocator_sm_ll)
+endif()
+
 sm_ll_add_command(sm_ll-check check.cpp)
 target_compile_definitions(sm_ll-check PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(sm_ll-check PRIVATE openmpi)

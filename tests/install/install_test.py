@@ -23,8 +23,9 @@ def run(*command: str | Path, cwd: str | Path = "/", **variables: str) -> str:
     return result.stdout
 
 
-def environment_for(prefix: Path, component_path: str = "SYSTEM_DEFAULT:USER_DEFAULT") -> list[str]:
-    return [f"{prefix}/lib/sm_ll/components:{component_path}", "^cm,ucx,yalla", f"{prefix}/bin:{PATH}"]
+def environment_for(prefix: Path, component_path: str = "SYSTEM_DEFAULT:@:USER_DEFAULT") -> list[str]:
+    path = component_path.replace("@", f"{prefix}/lib/sm_ll/components")
+    return [path, "^cm,ucx,yalla", f"{prefix}/bin:{PATH}"]
 
 
 def sourced_twice(shell: str, root: Path, **variables: str) -> list[str]:
@@ -82,10 +83,14 @@ class Prefix(InFolder):
         for shell in ("dash", "bash", "zsh"):
             with self.subTest(shell):
                 self.assertEqual(sourced_twice(shell, staged), environment_for(prefix))
-                self.assertEqual(
-                    sourced_twice(shell, staged, OMPI_MCA_mca_base_component_path="/site"),
-                    environment_for(prefix, "/site"),
-                )
+                for before, after in (
+                    ("/site", "/site:@"),
+                    ("/old/lib/sm_ll/components:/a b:SYSTEM_DEFAULT:/gone", "/a b:SYSTEM_DEFAULT:@:/gone"),
+                ):
+                    self.assertEqual(
+                        sourced_twice(shell, staged, OMPI_MCA_mca_base_component_path=before),
+                        environment_for(prefix, after),
+                    )
 
         modules = shutil.copytree(staged / "share/sm_ll/modulefiles", self.folder / "modules")
         script = f"module() {{ {MODULE}; }}; module load sm_ll; {SHOW}; module unload sm_ll; {SHOW}"
