@@ -31,7 +31,7 @@ mca::Parameter ack_timeout = mca::Parameter::number(
 
 int register_component() {
   return mca::guarded([] {
-    mca::require_matching_version();
+    if (mca::steps_aside(mca_btl_openib_component.btl_version)) return OPAL_ERR_NOT_AVAILABLE;
     const mca_base_component_t& component = mca_btl_openib_component.btl_version;
     for (mca::TextParameter* text : {&if_include, &if_exclude, &pkey, &paths_directory})
       text->declare(component);

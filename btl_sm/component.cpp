@@ -26,7 +26,7 @@ Parameter report = Parameter::flag("report", false, "Print each rank's counters 
 
 int declare() {
   return mca::guarded([] {
-    mca::require_matching_version();
+    if (mca::steps_aside(mca_btl_sm_ll_component.btl_version)) return OPAL_ERR_NOT_AVAILABLE;
     for (Parameter* parameter : {&memory_per_rank, &fast_boxes, &single_copy, &report}) {
       parameter->declare(mca_btl_sm_ll_component.btl_version);
     }

@@ -19,7 +19,7 @@ mca::Parameter enable = mca::Parameter::flag(
 
 int declare() {
   return mca::guarded([] {
-    if (mca::version_mismatch()) return OMPI_ERR_NOT_AVAILABLE;  // The BTL says why, if it was asked for.
+    if (mca::steps_aside(mca_coll_sm_ll_component.collm_version)) return OMPI_ERR_NOT_AVAILABLE;
     enable.declare(mca_coll_sm_ll_component.collm_version);
     return OMPI_SUCCESS;
   });

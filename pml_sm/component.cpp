@@ -57,7 +57,7 @@ int add_first_comm(ompi_communicator_t* communicator) {
 
 int declare() {
   return mca::guarded([] {
-    if (mca::version_mismatch()) return OMPI_ERR_NOT_AVAILABLE;  // The BTL says why, if it was asked for.
+    if (mca::steps_aside(mca_pml_sm_ll_component.pmlm_version)) return OMPI_ERR_NOT_AVAILABLE;
     for (Parameter* parameter : {&enable, &unexpected_limit, &stall_seconds}) {
       parameter->declare(mca_pml_sm_ll_component.pmlm_version);
     }

@@ -1,41 +1,56 @@
 #include "mca/compat/version.hpp"
 
-#include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 #include <string_view>
+#include <utility>
 
+#include "mca/compat/fingerprint.hpp"
 #include "mca/compat/open_mpi.hpp"
 
+// Nothing here may read a structure of Open MPI's: its layout is what we cannot trust.
 namespace sm_ll::mca {
+namespace {
 
-std::string built_for_version() {
-  return std::to_string(OMPI_MAJOR_VERSION) + "." + std::to_string(OMPI_MINOR_VERSION) + "." +
-         std::to_string(OMPI_RELEASE_VERSION);
+bool is_named(const mca_base_component_t& component) {
+  int variable = 0;
+  char** list = nullptr;
+  if (mca_base_var_find_by_name(component.mca_type_name, &variable) != OPAL_SUCCESS ||
+      mca_base_var_get_value(variable, &list, nullptr, nullptr) != OPAL_SUCCESS || *list == nullptr) {
+    return false;
+  }
+  const std::string name = std::string(",") + component.mca_component_name + ",";
+  return **list != '^' && (std::string(",") + *list + ",").find(name) != std::string::npos;
 }
 
-std::string running_version() {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> banner{};  // "Open MPI v4.1.4, package: ..."
-  int length = 0;
-  MPI_Get_library_version(banner.data(), &length);
-  std::string_view text(banner.data());
-  text.remove_prefix(std::min(text.find_first_of("0123456789"), text.size()));
-  return std::string(text.substr(0, text.find_first_not_of("0123456789.")));
+bool is_first_rank() {
+  for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
+    if (const char* rank = std::getenv(variable)) return std::string_view(rank) == "0";
+  }
+  return true;
 }
 
-std::optional<std::string> version_mismatch() {
-  const std::string running = running_version();
-  if (running == built_for_version()) return std::nullopt;
-  return "this build is for Open MPI " + built_for_version() + " and cannot load into Open MPI " + running +
-         ". Build it again with -DMPI_C_COMPILER set to the mpicc of that Open MPI.";
+void explain(const std::string& mismatch, const char* outcome) {
+  std::fprintf(stderr, "sm_ll: %s. %sBuild it again for the mpicc of this Open MPI.\n", mismatch.c_str(),
+               outcome);
 }
 
-void require_matching_version() {
-  // Every rank speaks, and names no host: the structures that hold both differ in that version.
-  if (const auto reason = version_mismatch()) {
-    std::fprintf(stderr, "sm_ll: %s\n", reason->c_str());
+}  // namespace
+
+bool steps_aside(const mca_base_component_t& component) {
+  static const std::optional<std::string> mismatch = fingerprint_mismatch();
+  if (!mismatch) return false;
+  if (is_named(component)) {
+    explain(*mismatch, "");  // On every rank, since the first to exit ends the others.
     std::_Exit(EXIT_FAILURE);
   }
+  static bool has_spoken = false;
+  if (component.mca_type_name == std::string_view("btl") && is_first_rank() &&
+      !std::exchange(has_spoken, true)) {
+    explain(*mismatch, "The job runs without sm_ll. ");
+  }
+  return true;
 }
 
 }  // namespace sm_ll::mca

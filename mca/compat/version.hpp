@@ -1,19 +1,13 @@
-// Open MPI loads a component built for any other version, although its structures change between them.
+// What a component does in an Open MPI that it was not built for.
 // To say so, or to keep quiet, we must get loaded: a symbol that only one version has is declared weak.
 #pragma once
 
-#include <optional>
-#include <string>
+struct mca_base_component_2_1_0_t;
 
 namespace sm_ll::mca {
 
-std::string built_for_version();
-std::string running_version();
-
-// The reason why this build must not run in this process, if there is one.
-std::optional<std::string> version_mismatch();
-
-// Call first in a BTL's register function: ends a job that asked for a build for another Open MPI.
-void require_matching_version();
+// Call first in a register function, and return OPAL_ERR_NOT_AVAILABLE if it is true. A job that named the
+// component ends here. Any other job that would have used our BTL reads one line.
+bool steps_aside(const mca_base_component_2_1_0_t& component);
 
 }  // namespace sm_ll::mca
