@@ -12,6 +12,8 @@ constexpr std::size_t kPage = 4096;
 constexpr int kWord = sizeof(std::uint64_t);
 constexpr int kPiece = 4096;
 
+using TwoWords = std::uint64_t __attribute__((vector_size(2 * kWord)));
+
 // Calls visit(done, expected, length) for one piece of the pattern after another.
 template <typename Visit>
 void walk(Origin pattern, int bytes, Visit visit) {
@@ -51,6 +53,17 @@ bool Buffer::take(int offset, int bytes, Origin pattern) {
     std::memset(at(offset + done), 0, length);
   });
   return same;
+}
+
+void Buffer::write_all(std::uint64_t stamp) const {
+  for (TwoWords& words : as<TwoWords>()) words = TwoWords{stamp, stamp};
+  if (bytes_ >= kWord) as<std::uint64_t>().back() = stamp;
+}
+
+bool Buffer::read_all(std::uint64_t stamp) const {
+  TwoWords wrong{};
+  for (const TwoWords& words : as<TwoWords>()) wrong |= words ^ stamp;
+  return (wrong[0] | wrong[1]) == 0 && (bytes_ < kWord || as<std::uint64_t>().back() == stamp);
 }
 
 }  // namespace sm_ll::bench

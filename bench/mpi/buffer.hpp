@@ -31,6 +31,10 @@ class Buffer {
   bool take(int offset, int bytes, Origin pattern);
   bool take(Origin pattern) { return take(0, bytes_, pattern); }
 
+  // Fill and test every whole word, as fast as an application's own loops, so as not to drown the transfer.
+  void write_all(std::uint64_t stamp) const;
+  bool read_all(std::uint64_t stamp) const;
+
  private:
   struct Free {
     void operator()(void* memory) const { std::free(memory); }

@@ -23,6 +23,7 @@ struct Case {
 using Catalog = std::vector<Case>;
 
 void add_point_to_point(Catalog& catalog);
+void add_stencil(Catalog& catalog);
 void add_one_sided(Catalog& catalog);
 void add_collectives(Catalog& catalog);
 void add_resources(Catalog& catalog);

@@ -1,6 +1,8 @@
 #include "bench/mpi/collective.hpp"
 
+#include <algorithm>
 #include <array>
+#include <exception>
 #include <stdexcept>
 #include <utility>
 
@@ -59,39 +61,90 @@ const std::array kOther{
       MPI_Scan(o.out, o.in, o.count, MPI_DOUBLE, MPI_SUM, o.comm); }},
     Collective{"exscan", Flow::kExscan, [](Operands& o, int) {
       MPI_Exscan(o.out, o.in, o.count, MPI_DOUBLE, MPI_SUM, o.comm); }},
+    Collective{"ibcast", Flow::kBroadcast, [](Operands& o, int root) {
+      MPI_Ibcast(o.rank == root ? o.out : o.in, o.count, MPI_DOUBLE, root, o.comm, &o.request); }},
+    Collective{"ireduce", Flow::kReduce, [](Operands& o, int root) {
+      MPI_Ireduce(o.out, o.in, o.count, MPI_DOUBLE, MPI_SUM, root, o.comm, &o.request); }},
     Collective{"iallreduce", Flow::kAllreduce, [](Operands& o, int) {
-      MPI_Request request{};
-      MPI_Iallreduce(o.out, o.in, o.count, MPI_DOUBLE, MPI_SUM, o.comm, &request);
-      MPI_Wait(&request, MPI_STATUS_IGNORE); }},
+      MPI_Iallreduce(o.out, o.in, o.count, MPI_DOUBLE, MPI_SUM, o.comm, &o.request); }},
+    Collective{"igather", Flow::kGather, [](Operands& o, int root) {
+      MPI_Igather(o.out, o.count, MPI_DOUBLE, o.in, o.count, MPI_DOUBLE, root, o.comm, &o.request); }},
+    Collective{"iscatter", Flow::kScatter, [](Operands& o, int root) {
+      MPI_Iscatter(o.out, o.count, MPI_DOUBLE, o.in, o.count, MPI_DOUBLE, root, o.comm, &o.request); }},
+    Collective{"iallgather", Flow::kAllgather, [](Operands& o, int) {
+      MPI_Iallgather(o.out, o.count, MPI_DOUBLE, o.in, o.count, MPI_DOUBLE, o.comm, &o.request); }},
+    Collective{"ialltoall", Flow::kAlltoall, [](Operands& o, int) {
+      MPI_Ialltoall(o.out, o.count, MPI_DOUBLE, o.in, o.count, MPI_DOUBLE, o.comm, &o.request); }},
+    Collective{"neighbor_allgather", Flow::kNeighborAllgather, [](Operands& o, int) {
+      MPI_Neighbor_allgather(o.out, o.count, MPI_DOUBLE, o.in, o.count, MPI_DOUBLE, o.comm); }},
+    Collective{"neighbor_alltoall", Flow::kNeighborAlltoall, [](Operands& o, int) {
+      MPI_Neighbor_alltoall(o.out, o.count, MPI_DOUBLE, o.in, o.count, MPI_DOUBLE, o.comm); }},
+    Collective{"ineighbor_alltoallv", Flow::kNeighborAlltoall, [](Operands& o, int) {
+      MPI_Ineighbor_alltoallv(o.out, o.counts.data(), o.offsets.data(), MPI_DOUBLE, o.in, o.counts.data(),
+                              o.offsets.data(), MPI_DOUBLE, o.comm, &o.request); }},
 };
 // clang-format on
 
-int all_blocks(const Trial& trial) {
+int neighbours(const Trial& trial) { return std::min(trial.ranks - 1, 6); }
+
+int bytes_of(int blocks, const Trial& trial) {
   int bytes = 0;
-  if (__builtin_mul_overflow(trial.bytes, trial.ranks, &bytes)) {
+  if (__builtin_mul_overflow(trial.bytes, blocks, &bytes)) {
     throw std::runtime_error("the size times the number of ranks must stay below 2 GiB");
   }
   return bytes;
 }
 
+int blocks_sent(const Trial& trial, Flow flow) {
+  if (flow == Flow::kNeighborAlltoall) return neighbours(trial);
+  return flow == Flow::kScatter || flow == Flow::kAlltoall || flow == Flow::kReduceScatter ? trial.ranks : 1;
+}
+
+int blocks_received(const Trial& trial, Flow flow) {
+  if (flow >= Flow::kNeighborAllgather) return neighbours(trial);
+  return flow == Flow::kGather || flow == Flow::kAllgather || flow == Flow::kAlltoall ? trial.ranks : 1;
+}
+
+// The nearest ranks on both sides in a ring: +1, -1, +2 and so on, each once.
+std::vector<int> ring_neighbours(const Trial& trial, int sign) {
+  std::vector<int> found;
+  for (int i = 0; i < neighbours(trial); ++i, sign = -sign) {
+    found.push_back((trial.rank + trial.ranks + sign * (i / 2 + 1)) % trial.ranks);
+  }
+  return found;
+}
+
 }  // namespace
 
-Operands::Operands(const Trial& trial)
+Operands::Operands(const Trial& trial, Flow flow)
     : comm(trial.comm),
       rank(trial.rank),
       ranks(trial.ranks),
       count(trial.bytes / kDouble),
-      out_buffer(all_blocks(trial)),
-      in_buffer(all_blocks(trial)),
+      out_buffer(bytes_of(blocks_sent(trial, flow), trial)),
+      in_buffer(bytes_of(blocks_received(trial, flow), trial)),
       out(out_buffer.as<double>().data()),
       in(in_buffer.as<double>().data()) {
-  for (int i = 0; i < count * ranks; ++i) out[i] = sent(rank, i);
+  for (int i = 0, all = count * blocks_sent(trial, flow); i < all; ++i) out[i] = sent(rank, i);
+  if (flow >= Flow::kNeighborAllgather) {
+    sources = ring_neighbours(trial, -1);
+    const std::vector<int> destinations = ring_neighbours(trial, 1);
+    const std::vector<int> weights(sources.size(), 1);
+    MPI_Dist_graph_create_adjacent(trial.comm, neighbours(trial), sources.data(), weights.data(),
+                                   neighbours(trial), destinations.data(), weights.data(), MPI_INFO_NULL, 0,
+                                   &comm);
+  }
   for (int block = 0; block < ranks; ++block) {
     counts.push_back(count);
     offsets.push_back(block * count);
     byte_offsets.push_back(block * count * kDouble);
     types.push_back(MPI_DOUBLE);
   }
+}
+
+Operands::~Operands() {
+  // After an error the other ranks will not come.
+  if (!sources.empty() && std::uncaught_exceptions() == 0) MPI_Comm_free(&comm);
 }
 
 bool Collective::take(Operands& o, int root) const {
@@ -124,6 +177,12 @@ bool Collective::take(Operands& o, int root) const {
       return holds(1, [&](int, int i) { return sent(0, o.rank + 1, i); });
     case Flow::kExscan:
       return o.rank == 0 || holds(1, [&](int, int i) { return sent(0, o.rank, i); });
+    case Flow::kNeighborAllgather:
+    case Flow::kNeighborAlltoall:
+      return holds(static_cast<int>(o.sources.size()), [&](int block, int i) {
+        const int first = flow == Flow::kNeighborAlltoall ? block * o.count : 0;
+        return sent(o.sources[static_cast<std::size_t>(block)], first + i);
+      });
   }
   return false;
 }

@@ -1,4 +1,4 @@
-// Every blocking collective behind one call, with its buffers and the result that it must give.
+// Every collective behind one call, with its buffers and the result that it must give.
 #pragma once
 
 #include <span>
@@ -9,9 +9,29 @@
 
 namespace sm_ll::bench {
 
+// Who receives what. This decides the expected result, and which rank can fall behind.
+enum class Flow {
+  kBroadcast,
+  kScatter,
+  kGather,
+  kReduce,
+  kAllgather,
+  kAllreduce,
+  kAlltoall,
+  kReduceScatter,
+  kScan,
+  kExscan,
+  kNeighborAllgather,
+  kNeighborAlltoall
+};
+
 // The arguments of a collective on blocks of `count` doubles, one block per rank.
 struct Operands {
-  explicit Operands(const Trial& trial);
+  // Collective, for the neighbour collectives need a communicator of their own.
+  Operands(const Trial& trial, Flow flow);
+  Operands(const Operands&) = delete;
+  Operands& operator=(const Operands&) = delete;
+  ~Operands();
 
   MPI_Comm comm;
   int rank;
@@ -25,27 +45,19 @@ struct Operands {
   std::vector<int> offsets;
   std::vector<int> byte_offsets;
   std::vector<MPI_Datatype> types;
-};
-
-// Who receives what. This decides the expected result, and which rank can fall behind.
-enum class Flow {
-  kBroadcast,
-  kScatter,
-  kGather,
-  kReduce,
-  kAllgather,
-  kAllreduce,
-  kAlltoall,
-  kReduceScatter,
-  kScan,
-  kExscan
+  std::vector<int> sources;  // of a neighbour collective
+  MPI_Request request = MPI_REQUEST_NULL;
 };
 
 struct Collective {
   const char* name;
   Flow flow;
-  void (*call)(Operands& operands, int root);
+  void (*start)(Operands& operands, int root);
 
+  void call(Operands& operands, int root) const {
+    start(operands, root);
+    if (operands.request != MPI_REQUEST_NULL) MPI_Wait(&operands.request, MPI_STATUS_IGNORE);
+  }
   bool rooted() const { return flow <= Flow::kReduce; }
   // Whether this rank holds the right result of a call with that root. Wipes it.
   bool take(Operands& operands, int root) const;

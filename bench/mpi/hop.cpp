@@ -58,9 +58,10 @@ bool HopMeter::take_own_core() {
   if (!CPU_EQUAL(&theirs, &allowed_)) return true;
   if (CPU_COUNT(&allowed_) < 2) return false;
   cpu_set_t own{};
+  const int wanted = rank_ == 0 ? 0 : CPU_COUNT(&allowed_) - 1;  // as the first and last rank of a full node
   int seen = 0;
   for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed_) && seen++ == rank_) CPU_SET(cpu, &own);
+    if (CPU_ISSET(cpu, &allowed_) && seen++ == wanted) CPU_SET(cpu, &own);
   }
   sched_setaffinity(0, sizeof own, &own);
   return true;

@@ -23,6 +23,7 @@ With none, it runs p2p/pingpong.
   --list         print the matching cases and their sizes; needs no mpirun
   --driver PATH  take orders from sm_ll-bench over this socket
   --help         print this
+  --version      print the version
 )";
 
 namespace {
@@ -70,13 +71,14 @@ Catalog choose(const Catalog& catalog, const std::vector<std::string>& patterns)
 }  // namespace
 
 Options parse_options(int argc, char** argv, const Catalog& catalog) {
-  const std::array<option, 8> known{{{"sizes", required_argument, nullptr, 's'},
+  const std::array<option, 9> known{{{"sizes", required_argument, nullptr, 's'},
                                      {"samples", required_argument, nullptr, 'n'},
                                      {"ms", required_argument, nullptr, 'm'},
                                      {"calls", required_argument, nullptr, 'c'},
                                      {"driver", required_argument, nullptr, 'd'},
                                      {"list", no_argument, nullptr, 'l'},
                                      {"help", no_argument, nullptr, 'h'},
+                                     {"version", no_argument, nullptr, 'v'},
                                      {}}};
   Options options;
   std::vector<int> sizes;
@@ -90,6 +92,7 @@ Options parse_options(int argc, char** argv, const Catalog& catalog) {
     if (key == 'd') options.driver = optarg;
     if (key == 'l') options.action = Options::Action::kList;
     if (key == 'h') options.action = Options::Action::kHelp;
+    if (key == 'v') options.action = Options::Action::kVersion;
     if (key == ':') throw std::invalid_argument(std::string(argv[optind - 1]) + " needs a value");
     if (key == '?') throw std::invalid_argument(std::string("unknown option ") + argv[optind - 1]);
   }

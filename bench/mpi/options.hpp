@@ -9,7 +9,7 @@
 namespace sm_ll::bench {
 
 struct Options {
-  enum class Action { kRun, kList, kHelp };
+  enum class Action { kRun, kList, kHelp, kVersion };
   Action action = Action::kRun;
   Catalog cases;  // those chosen, at the chosen sizes
   Effort effort;

@@ -50,18 +50,7 @@ void ping_pong(Trial& trial) { ping_pong_with(trial, trial.next, kData, 0, 0); }
 void unaligned(Trial& trial) { ping_pong_with(trial, trial.next, kData, 3, 41); }
 void wildcard(Trial& trial) { ping_pong_with(trial, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, 0); }
 
-// Vectorised like an application's own loops, so that they do not drown the transfer.
-using Words = std::uint64_t __attribute__((vector_size(16)));
-
-void write_all(const Buffer& out, std::uint64_t stamp) {
-  for (Words& words : out.as<Words>()) words = Words{stamp, stamp};
-}
-
-bool read_all(const Buffer& in, std::uint64_t stamp) {
-  Words wrong{};
-  for (const Words& words : in.as<Words>()) wrong |= words ^ stamp;
-  return (wrong[0] | wrong[1]) == 0;
-}
+constexpr std::uint64_t kStampStep = 0x0101010101010101;
 
 void fresh(Trial& trial) {
   const Buffer out(trial.bytes);
@@ -69,18 +58,33 @@ void fresh(Trial& trial) {
   std::uint64_t stamp = 0;
   bool intact = true;
   const auto serve = [&] {
-    write_all(out, stamp);
+    out.write_all(stamp);
     send(trial, out);
   };
   const auto await = [&] {
     receive(trial, in, trial.next);
-    intact &= read_all(in, stamp);
+    intact &= in.read_all(stamp);
   };
   const auto step = [&] {
-    stamp += 0x0101010101010101;
+    stamp += kStampStep;
     rally(trial, serve, await);
   };
   trial.time(2, step, [&] { return intact; });
+}
+
+void exchange(Trial& trial) {
+  const Buffer out(trial.bytes);
+  Buffer in(trial.bytes);
+  std::uint64_t stamp = 0;
+  bool intact = true;
+  const auto step = [&] {
+    stamp += kStampStep;
+    out.write_all(stamp);
+    MPI_Sendrecv(out.at(), trial.bytes, MPI_BYTE, trial.next, kData, in.at(), trial.bytes, MPI_BYTE,
+                 trial.previous, kData, trial.comm, MPI_STATUS_IGNORE);
+    intact &= in.read_all(stamp);
+  };
+  trial.time(1, step, [&] { return intact; });
 }
 
 void persistent(Trial& trial) {
@@ -264,12 +268,13 @@ void add_point_to_point(Catalog& catalog) {
       {"p2p/pingpong",
        kPair,
        {0, 8, 64, 256, kKiB, 3000, 4 * kKiB, 8 * kKiB, 16 * kKiB, 20'000, 64 * kKiB, 120'000, 256 * kKiB,
-        kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB},
+        kMiB, 4 * kMiB, 16 * kMiB},
        ping_pong},
       {"p2p/fresh",
        kPair,
-       {16, 256, 4 * kKiB, 16 * kKiB, 64 * kKiB, 120'000, kMiB, 4 * kMiB, 16 * kMiB},
+       {8, 256, 4 * kKiB, 16 * kKiB, 64 * kKiB, 120'000, kMiB, 4 * kMiB, 16 * kMiB},
        fresh},
+      {"p2p/exchange", Ranks::kAll, {kKiB, 20'000, 120'000, kMiB}, exchange},
       {"p2p/unaligned", kPair, {13, 1001, 20'001, 1'000'003}, unaligned},
       {"p2p/wildcard", kPair, {8, 4 * kKiB}, wildcard},
       {"p2p/persistent", kPair, {8, 64 * kKiB}, persistent},

@@ -5,14 +5,17 @@
 #include <stdexcept>
 #include <thread>
 
+#include "bench/mpi/asleep.hpp"
 #include "bench/mpi/catalog.hpp"
 #include "bench/mpi/collective.hpp"
+#include "bench/mpi/stencil.hpp"
 
 namespace sm_ll::bench {
 namespace {
 
 constexpr int kData = 1;
 constexpr int kOtherTag = 2;
+constexpr int kRegularMessages = 20;  // past the 16 after which vader gives a pair a fast box
 
 double kib_in(const std::string& file, const std::string& field) {
   std::ifstream lines("/proc/self/" + file);
@@ -34,27 +37,43 @@ void talk_to_everyone(const Trial& trial, int bytes, int rounds) {
       MPI_Irecv(in.at(from * bytes), bytes, MPI_BYTE, from, kData, trial.comm, &requests.emplace_back());
       MPI_Isend(out.at(), bytes, MPI_BYTE, to, kData, trial.comm, &requests.emplace_back());
     }
-    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+    wait_asleep(requests);
   }
   for (int from = 0; from < trial.ranks; ++from) {
     require_intact(from == trial.rank || in.take(from * bytes, bytes, {from}));
   }
 }
 
+void record_memory(Trial& trial) {
+  mean_asleep(0, trial.comm);  // A barrier: a page's share depends on who else has touched it.
+  const double shared = kib_in("smaps_rollup", "Pss_Shmem");
+  const double tables = kib_in("status", "VmPTE");
+  trial.record("shared KiB", mean_asleep(shared, trial.comm));
+  trial.record("page tables KiB", mean_asleep(tables, trial.comm));
+}
+
 void footprint(Trial& trial) {
-  talk_to_everyone(trial, 64, 20);  // Past the 16 messages after which vader gives a pair a fast box.
+  talk_to_everyone(trial, 64, kRegularMessages);
   talk_to_everyone(trial, 2 * kKiB, 1);
   const Buffer out(kMiB, Origin{trial.rank});
   Buffer in(kMiB);
-  MPI_Sendrecv(out.at(), kMiB, MPI_BYTE, trial.next, kData, in.at(), kMiB, MPI_BYTE, trial.previous, kData,
-               trial.comm, MPI_STATUS_IGNORE);
+  std::array<MPI_Request, 2> requests{};
+  MPI_Irecv(in.at(), kMiB, MPI_BYTE, trial.previous, kData, trial.comm, &requests[0]);
+  MPI_Isend(out.at(), kMiB, MPI_BYTE, trial.next, kData, trial.comm, &requests[1]);
+  wait_asleep(requests);
   require_intact(in.take({trial.previous}));
-  MPI_Barrier(trial.comm);
+  record_memory(trial);
+}
 
-  const double shared = kib_in("smaps_rollup", "Pss_Shmem");
-  const double tables = kib_in("status", "VmPTE");
-  trial.record("shared KiB", reduce_all(shared, MPI_SUM, trial.comm) / trial.ranks);
-  trial.record("page tables KiB", reduce_all(tables, MPI_SUM, trial.comm) / trial.ranks);
+void memory_after_stencil(Trial& trial) {
+  for (const int face_bytes : kStencilFaces) {
+    Stencil stencil(trial, face_bytes);
+    for (int step = 0; step < kRegularMessages; ++step) {
+      wait_asleep(stencil.post());
+      require_intact(stencil.read());
+    }
+  }
+  record_memory(trial);
 }
 
 // The last rank polls for something else for a second, while the others are free to run ahead.
@@ -94,7 +113,7 @@ void flood_sends(Trial& trial) {
 void flood_collective(Trial& trial, const Collective& collective) {
   const bool to_root = collective.flow == Flow::kGather || collective.flow == Flow::kReduce;
   const int root = to_root ? trial.ranks - 1 : 0;
-  Operands operands(trial);
+  Operands operands(trial, collective.flow);
   flood(trial, [&] { collective.call(operands, root); });
   require_intact(collective.take(operands, root));
 }
@@ -149,6 +168,7 @@ void idle_in_barrier(Trial& trial) {
 
 void add_resources(Catalog& catalog) {
   catalog.push_back({"memory/footprint", Ranks::kAll, {0}, footprint});
+  catalog.push_back({"memory/after_stencil", Ranks::kAll, {0}, memory_after_stencil});
   catalog.push_back({"growth/send", Ranks::kFirstTwo, {kKiB}, flood_sends});
   for (const auto collectives : {main_collectives(), other_collectives()}) {
     for (const Collective& collective : collectives) {

@@ -7,40 +7,62 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <iterator>
 #include <memory>
 #include <span>
+#include <sstream>
 #include <system_error>
-#include <thread>
 #include <tuple>
 
+#include "bench/mpi/asleep.hpp"
 #include "bench/mpi/counters.hpp"
+#include "bench/mpi/pair.hpp"
 
 namespace sm_ll::bench {
 namespace {
 
 const Case kWitness{"witness", Ranks::kAll, {0}, witness};
 
-// Made without the other ranks, which may be asleep.
-MPI_Comm make_first_two() {
-  const std::array ranks{0, 1};
-  MPI_Group world{};
-  MPI_Group two{};
-  MPI_Comm comm{};
-  MPI_Comm_group(MPI_COMM_WORLD, &world);
-  MPI_Group_incl(world, 2, ranks.data(), &two);
-  MPI_Comm_create_group(MPI_COMM_WORLD, two, 0, &comm);
-  MPI_Group_free(&two);
-  MPI_Group_free(&world);
-  return comm;
+std::vector<Sample> run_on(MPI_Comm comm, const Case& one, int bytes, const Effort& effort) {
+  Trial trial(comm, bytes, effort);
+  try {
+    one.run(trial);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(one.name + " at " + std::to_string(bytes) + " bytes: " + error.what());
+  }
+  return std::move(trial.samples);
+}
+
+// No samples on a rank that has no part in the case.
+std::vector<Sample> run_case(const Case& one, int bytes, const Effort& effort) {
+  if (one.ranks == Ranks::kAll) return run_on(MPI_COMM_WORLD, one, bytes, effort);
+  if (rank_in(MPI_COMM_WORLD) >= 2) return {};
+  return run_on(communicator_of({0, 1}), one, bytes, effort);
+}
+
+std::vector<Sample> obey(const std::string& order, const Options& options) {
+  std::istringstream words(order);
+  std::string name;
+  int bytes = 0;
+  words >> name >> bytes;
+  const std::vector<int> ranks(std::istream_iterator<int>(words), {});
+  if (name == "meet") {
+    meet_senders({ranks.at(0), ranks.at(1)}, std::span(ranks).subspan(2));
+    return {};
+  }
+  const auto found = std::ranges::find(options.cases, name, &Case::name);
+  if (found == options.cases.end() && name != kWitness.name)
+    throw std::runtime_error("unknown order " + order);
+  const Case& one = found == options.cases.end() ? kWitness : *found;
+  if (ranks.empty()) return run_case(one, bytes, options.effort);
+  return run_on(communicator_of({ranks.at(0), ranks.at(1)}), one, bytes, options.effort);
 }
 
 // Ranks with no part in a case must leave the cores to those that have one.
 void wait_asleep_for_all() {
   MPI_Request request{};
   MPI_Ibarrier(MPI_COMM_WORLD, &request);
-  for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), done == 0;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
+  wait_asleep({&request, 1}, std::chrono::milliseconds(10));
 }
 
 double median(std::span<Sample> samples, double Sample::*field) {
@@ -86,22 +108,6 @@ int connect_to(const std::string& path) {
 
 }  // namespace
 
-std::vector<Sample> run_case(const Case& one, int bytes, const Effort& effort) {
-  MPI_Comm comm = MPI_COMM_WORLD;
-  if (one.ranks == Ranks::kFirstTwo && size_of(comm) > 2) {
-    if (rank_in(comm) >= 2) return {};
-    static MPI_Comm first_two = make_first_two();
-    comm = first_two;
-  }
-  Trial trial(comm, bytes, effort);
-  try {
-    one.run(trial);
-  } catch (const std::exception& error) {
-    throw std::runtime_error(one.name + " at " + std::to_string(bytes) + " bytes: " + error.what());
-  }
-  return std::move(trial.samples);
-}
-
 void print_table(const Options& options) {
   const bool speaker = rank_in(MPI_COMM_WORLD) == 0;
   if (speaker)
@@ -124,15 +130,9 @@ void serve_driver(const Options& options) {
   const int driver = connect_to(options.driver);
   const std::unique_ptr<FILE, int (*)(FILE*)> orders(fdopen(driver, "r"), std::fclose);
   dprintf(driver, "%d\n", rank_in(MPI_COMM_WORLD));
-  Catalog cases = options.cases;
-  cases.push_back(kWitness);
-  for (std::array<char, 128> line{}; std::fgets(line.data(), line.size(), orders.get()) != nullptr;) {
-    const std::string order = line.data();
-    const std::size_t space = order.find(' ');
-    const auto one = std::ranges::find(cases, order.substr(0, space), &Case::name);
-    if (one == cases.end()) throw std::runtime_error("unknown order " + order);
+  for (std::array<char, 8192> line{}; std::fgets(line.data(), line.size(), orders.get()) != nullptr;) {
     std::string answer;
-    for (const Sample& sample : run_case(*one, std::stoi(order.substr(space)), options.effort)) {
+    for (const Sample& sample : obey(line.data(), options)) {
       answer += (answer.empty() ? "[\"" : ",[\"") + sample.metric + "\"," + std::to_string(sample.value) +
                 "," + std::to_string(sample.hop_ns) + "]";
     }

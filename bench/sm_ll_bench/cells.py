@@ -9,8 +9,6 @@ from .plan import Step
 from .records import Record
 from .states import State, find_states, state_of
 
-ABOVE_HOP = "ns above the hop"
-
 
 @dataclass(frozen=True)
 class Cell:
@@ -42,9 +40,6 @@ def make_cells(records: Iterable[Record]) -> list[Cell]:
         if (state := state_of(hop, states)) is None:
             continue
         values[step, metric][state][contender].append(value)
-        if (step.case, step.size) == ("p2p/pingpong", 8) and hop:
-            # With both directions in one line, a transport can beat the hop as we measure it.
-            values[step, ABOVE_HOP][state][contender].append(max(1000 * value - hop, 1))
     return [
         Cell(
             step,

@@ -13,9 +13,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeVar
 
-from . import host, outside, peers, plan, tradeoff
+from . import app, host, outside, peers, plan, tradeoff
 from .cells import make_cells
-from .contenders import EVERYONE, OURS, SYSTEM, Contender, system_contender
+from .contenders import EVERYONE, OURS, PEERS, SYSTEM, Contender, system_contender
 from .records import Ledger
 from .report import write_report
 from .runner import progress, run_heat
@@ -43,6 +43,22 @@ def one_of(names: Sequence[str]) -> Callable[[str], str]:
     return parse
 
 
+def shape(text: str) -> plan.Shape:
+    ranks, colon, senders = text.partition(":")
+    count = number(2, 512)(ranks)
+    return plan.Shape(count, number(0, count - 2)(senders) if colon else None)
+
+
+def time_pattern(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text, re.MULTILINE)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
+    if not pattern.groups:
+        raise argparse.ArgumentTypeError(f"'{text}' has no parentheses around the time")
+    return pattern
+
+
 def list_of(parse: Callable[[str], Item]) -> Callable[[str], list[Item]]:
     return lambda text: list(dict.fromkeys(parse(item.strip()) for item in text.strip(", ").split(",")))
 
@@ -51,17 +67,18 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sm_ll-bench", description="Measures sm_ll beside other MPIs. With no subcommand, runs tradeoff."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {host.version()}")
     commands = parser.add_subparsers(required=True)
 
     def add(
-        name: str, run: Callable[[argparse.Namespace], int], text: str, rounds: int = 0
+        name: str, run: Callable[[argparse.Namespace], int], text: str, rounds: int = 0, fewest: int = 1
     ) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=text, description=text)
         command.set_defaults(run=run)
         if rounds:
             command.add_argument(
                 "--rounds",
-                type=number(1, 1000),
+                type=number(fewest, 1000),
                 default=rounds,
                 metavar="N",
                 help="turns of each contender at each case (%(default)s)",
@@ -79,9 +96,9 @@ def make_parser() -> argparse.ArgumentParser:
     sweep.add_argument(
         "--ranks",
         type=list_of(number(2, 512)),
-        default="2,16,64",
+        default=tradeoff.usual_ranks(),
         metavar="LIST",
-        help="rank counts (%(default)s)",
+        help="rank counts (32, 128, and one for each core)",
     )
     sweep.add_argument(
         "--budgets",
@@ -91,7 +108,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="bytes per rank, beside the default budget (%(default)s)",
     )
 
-    compare = add("compare", run_compare, "every case on every MPI, with a verdict on each target", rounds=6)
+    compare = add("compare", run_compare, "every case on sm_ll and on four other MPIs", rounds=3)
     compare.add_argument(
         "--groups",
         type=list_of(one_of(plan.GROUPS)),
@@ -112,6 +129,22 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="LIST",
         help="bytes, in place of each case's own sizes",
     )
+    compare.add_argument(
+        "--shapes",
+        type=list_of(shape),
+        metavar="LIST",
+        help="in place of each group's own: 32:12 times two ranks of 32, after 12 others have talked to "
+        "both; 27 times all of 27 ranks",
+    )
+    job = add("app", run_app, "your own job with and without sm_ll, in turn", rounds=5, fewest=2)
+    job.usage = "%(prog)s [--rounds N] [--out DIR] [--time-from REGEX] -- ARGS..."
+    job.add_argument(
+        "--time-from",
+        type=time_pattern,
+        metavar="REGEX",
+        help=r"take the time from the job's output, not from the clock: 'Loop time of (\S+)'",
+    )
+    job.add_argument("arguments", nargs="+", metavar="ARGS", help="what you would give mpirun")
     elsewhere = add(
         "outside", run_outside, "NetPIPE, HPCC and the Intel MPI Benchmarks, beside vader", rounds=5
     )
@@ -121,7 +154,7 @@ def make_parser() -> argparse.ArgumentParser:
             "--contenders",
             type=list_of(one_of(names)),
             metavar="LIST",
-            help=f"of {', '.join(names)} (all); the ratios are those of the first",
+            help=f"of {', '.join(names)}; the ratios are those of the first",
         )
         command.add_argument(
             "--mca",
@@ -130,6 +163,12 @@ def make_parser() -> argparse.ArgumentParser:
             default=[],
             metavar=("NAME", "VALUE"),
             help="an MCA parameter for sm_ll and plain",
+        )
+        command.add_argument(
+            "--baseline",
+            type=Path,
+            metavar="PREFIX",
+            help="another build or install of sm_ll, as one more contender",
         )
     for command in (compare, add("peers", run_peers, "only install the other MPIs")):
         command.add_argument(
@@ -142,9 +181,19 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def chosen_names(options: argparse.Namespace, usual: Sequence[str]) -> list[str]:
+    names = list(options.contenders or usual)
+    if "baseline" in names and not options.baseline:
+        raise host.BenchError("the contender baseline needs --baseline PREFIX")
+    return names + ["baseline"] if options.baseline and "baseline" not in names else names
+
+
 def gather(names: Sequence[str], options: argparse.Namespace, ledger: Ledger) -> list[Contender]:
     contenders = []
     for name in names:
+        if name == "baseline":
+            contenders.append(system_contender(name, options.baseline.absolute()))
+            continue
         if name in SYSTEM:
             contenders.append(system_contender(name).tuned(name, dict(options.mca) if name in OURS else {}))
             continue
@@ -182,31 +231,43 @@ def command_line() -> str:
     """As the user typed it, without the options that only name places on this machine."""
     line = shlex.join(["sm_ll-bench", *sys.argv[1:]])
     line = re.sub(r" --imb[ =]('[^']*'|\S+)", " --imb IMB-MPI1", line)
-    return re.sub(r" --(out|cache)[ =]('[^']*'|\S+)", "", line)
+    return re.sub(r" --(out|cache|baseline)[ =]('[^']*'|\S+)", "", line)
 
 
 def finish_comparison(options: argparse.Namespace, contenders: Sequence[Contender], ledger: Ledger) -> int:
+    from .memory_plot import plot_memory_against_latency
     from .plots import plot_ratios
 
     cells = make_cells(ledger.records)
     plot_ratios(options.out, cells, contenders[0].name)
+    plot_memory_against_latency(options.out / "memory-latency.svg", cells)
     return finish(options, ledger, write_report(options.out, command_line(), contenders, cells, ledger))
 
 
 def run_tradeoff(options: argparse.Namespace) -> int:
-    contenders = tradeoff.sweep_contenders(options.budgets)
     ledger = prepare(options)
+    from .memory_plot import plot_memory_against_latency
+
+    contenders = tradeoff.sweep_contenders(options.budgets)
     for ranks in options.ranks:
         run_heat(tradeoff.sweep_heat(ranks, options.rounds), contenders, ledger)
     names = [contender.name for contender in contenders]
-    text = tradeoff.write_tradeoff(options.out, command_line(), names, make_cells(ledger.records), ledger)
+    cells = make_cells(ledger.records)
+    plot_memory_against_latency(options.out / "memory-latency.svg", cells)
+    text = tradeoff.write_tradeoff(options.out, command_line(), names, cells, ledger)
     return finish(options, ledger, text)
 
 
 def chosen_heats(options: argparse.Namespace) -> list[plan.Heat]:
     if "mpi4py" in options.groups:
         require("mpi4py")
-    heats = list(plan.heats(options.groups, options.rounds))
+    heats = plan.heats(options.groups, options.shapes, options.rounds)
+    if not heats:
+        raise host.BenchError(
+            "--shapes: the chosen groups run in none of these"
+            if options.shapes
+            else "the group node needs three cores or more"
+        )
 
     def matches(step: plan.Step, pattern: str) -> bool:
         return any(fnmatch(name, pattern) for name in (step.case, step.case.split("/")[1]))
@@ -232,7 +293,7 @@ def chosen_heats(options: argparse.Namespace) -> list[plan.Heat]:
 def run_compare(options: argparse.Namespace) -> int:
     heats = chosen_heats(options)
     ledger = prepare(options)
-    contenders = gather(options.contenders or EVERYONE, options, ledger)
+    contenders = gather(chosen_names(options, ["sm_ll", *PEERS]), options, ledger)
     for heat in heats:
         party = [
             contender
@@ -247,13 +308,19 @@ def run_compare(options: argparse.Namespace) -> int:
 def run_outside(options: argparse.Namespace) -> int:
     suites = list(outside.suites(options.imb))
     ledger = prepare(options)
-    contenders = gather(options.contenders or SYSTEM, options, ledger)
+    contenders = gather(chosen_names(options, ["sm_ll", "plain", "vader", "control"]), options, ledger)
     # These programs cannot read the counters; a job of ours, started in the same way, does.
     run_heat(plan.Heat([plan.Step("reference", "p2p/pingpong", 2, 64)]), contenders, ledger)
     ledger.records.clear()
     for suite in suites if not ledger.ours_failed else ():
         outside.run_suite(suite, contenders, options.rounds, ledger)
     return finish_comparison(options, contenders, ledger)
+
+
+def run_app(options: argparse.Namespace) -> int:
+    text = app.compare_runs(options.arguments, options.rounds, options.out, options.time_from)
+    print(f"\n{text}\nThe times and the job's output are in {options.out}")
+    return 0
 
 
 def run_peers(options: argparse.Namespace) -> int:
@@ -265,7 +332,7 @@ def run_peers(options: argparse.Namespace) -> int:
 
 def main() -> int:
     arguments = sys.argv[1:]
-    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments.insert(0, "tradeoff")
     options = make_parser().parse_args(arguments)
     for ending in (signal.SIGTERM, signal.SIGHUP):  # Unwind, so that the jobs end too.

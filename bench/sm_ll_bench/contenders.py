@@ -8,11 +8,11 @@ from pathlib import Path
 
 from . import host
 
-OURS = ("sm_ll", "plain")
+OURS = ("sm_ll", "plain", "baseline")
 STOCK = ("vader", "sm")
 PEERS = ("vader", "sm", "ucx", "intel")
-SYSTEM = ("sm_ll", "plain", "vader", "control")
-EVERYONE = ("sm_ll", "plain", "vader", "control", "sm", "ucx", "intel")
+SYSTEM = (*OURS, "vader", "control")
+EVERYONE = (*SYSTEM, "sm", "ucx", "intel")
 
 # What the user's shell says to one MPI must not reach another, nor tune one contender unseen.
 FOREIGN_SETTINGS = ("OMPI_", "OPAL_", "PMIX_", "UCX_", "I_MPI_", "FI_")
@@ -28,14 +28,26 @@ class Contender:
     hydra: bool = False  # Intel's launcher rather than Open MPI's
     lane: bool | None = None  # For sm_ll, whether its lane and collectives must be on; None for a peer.
 
-    def command(self, ranks: int, cores: Sequence[int], program: Sequence[str]) -> list[str]:
-        """Ranks get a core each if there are enough; else they share these cores, and the MPI is told."""
+    def command(self, ranks: int, cores: Sequence[int], full_node: bool, program: Sequence[str]) -> list[str]:
+        """Ranks get a core each, or else share these cores. With full_node, the MPI is not told so."""
         crowded = ranks > len(cores)
         if self.hydra:
-            pinning = (
-                ["I_MPI_PIN", "off"] if crowded else ["I_MPI_PIN_PROCESSOR_LIST", cpu_list(cores[:ranks])]
+            chosen = (
+                {"I_MPI_PIN": "off"} if crowded else {"I_MPI_PIN_PROCESSOR_LIST": cpu_list(cores[:ranks])}
             )
-            placement = ["-genv", *pinning]
+            if crowded and full_node:
+                chosen |= {"I_MPI_WAIT_MODE": "0", "I_MPI_THREAD_YIELD": "0"}
+            placement = [word for setting in chosen.items() for word in ("-genv", *setting)]
+        elif crowded and full_node:
+            placement = [
+                "--host",
+                f"localhost:{ranks}",
+                "--bind-to",
+                "none",
+                "--mca",
+                "mpi_yield_when_idle",
+                "0",
+            ]
         elif crowded:
             placement = ["--host", f"localhost:{len(cores)}", "--oversubscribe", "--bind-to", "none"]
         else:
@@ -69,19 +81,17 @@ def open_mpi_launcher(mpirun: str, *options: str) -> list[str]:
     return [mpirun, *(["--allow-run-as-root"] if os.geteuid() == 0 else []), *options]
 
 
-def system_contender(name: str) -> Contender:
+def system_contender(name: str, prefix: Path = host.PREFIX) -> Contender:
     """A contender on the Open MPI that sm_ll was built for."""
-    mpirun = (host.DATA / "mpirun-path").read_text().strip()
+    mpirun = host.mpirun()
     banner = subprocess.run([mpirun, "--version"], capture_output=True, text=True, check=True).stdout
     version = "Open MPI " + banner.splitlines()[0].split()[-1]
     if name not in OURS:
         role = "vader" if name == "vader" else "vader again, to show the noise"
         return Contender(name, f"{version}, {role}", open_mpi_launcher(mpirun, "--mca", "btl", "self,vader"))
-    if not host.ENV_SH.exists():
-        raise host.BenchError(f"{host.ENV_SH} is missing: this build lacks the part 'node' (SM_LL_PARTS)")
-    sourced = ["bash", "-c", '. "$0" && exec "$@"', str(host.ENV_SH)]
-    launcher = sourced + open_mpi_launcher(mpirun, "--mca", "btl", "sm_ll,openib")
-    if name == "sm_ll":
-        return Contender(name, f"{version}, sm_ll", launcher, lane=True)
+    launcher = host.sourcing(prefix) + open_mpi_launcher(mpirun, "--mca", "btl", "sm_ll,openib")
+    if name != "plain":
+        role = "sm_ll" if name == "sm_ll" else "another build of sm_ll"
+        return Contender(name, f"{version}, {role}", launcher, lane=True)
     plain = Contender(name, f"{version}, sm_ll as a plain BTL", launcher, lane=False)
     return plain.tuned(name, {"pml_sm_ll_enable": "0", "coll_sm_ll_enable": "0"})

@@ -2,16 +2,42 @@
 
 import os
 import platform
+import subprocess
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[1]
 PREFIX = DATA.parents[2]
 PROGRAM = PREFIX / "bin/sm_ll-mpibench"
-ENV_SH = PREFIX / "share/sm_ll/env.sh"
 
 
 class BenchError(Exception):
     """Ends the command with this message."""
+
+
+def version() -> str:
+    return (DATA / "version").read_text().strip()
+
+
+def mpirun() -> str:
+    """That of the Open MPI that sm_ll was built for."""
+    return (DATA / "mpirun-path").read_text().strip()
+
+
+def sourcing(prefix: Path = PREFIX) -> list[str]:
+    """In front of a command, these words run it with the sm_ll of that build or install."""
+    script = prefix / "share/sm_ll/env.sh"
+    if not script.exists():
+        raise BenchError(
+            f"{script} is missing: {prefix} is no build or install with the part 'node' (SM_LL_PARTS)"
+        )
+    return ["bash", "-c", '. "$0" && exec "$@"', str(script)]
+
+
+def settings_of_env_sh() -> dict[str, str]:
+    listing = subprocess.run(
+        [*sourcing(), "env", "-0"], env={"PATH": os.defpath}, capture_output=True, text=True
+    )
+    return dict(entry.partition("=")[::2] for entry in listing.stdout.split("\0") if entry)
 
 
 def cores() -> list[int]:

@@ -31,13 +31,26 @@ class JobError(Exception):
         self.kind = kind
 
 
+def end_launcher(process: subprocess.Popen[bytes]) -> None:
+    """Asks first, so that the launcher removes its ranks and their shared memory."""
+    process.terminate()
+    try:
+        process.wait(GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
 class Launch:
     """A contender's launcher at work in a folder of its own. Nothing of it outlives the `with` block."""
 
-    def __init__(self, contender: Contender, ranks: int, cores: Sequence[int]) -> None:
+    def __init__(
+        self, contender: Contender, ranks: int, cores: Sequence[int], full_node: bool = False
+    ) -> None:
         self.contender = contender
         self.ranks = ranks
         self._cores = cores
+        self._full_node = full_node
         self._cleanup = contextlib.ExitStack()
         self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sm_ll-bench.")))
 
@@ -46,7 +59,7 @@ class Launch:
         environment = {**self.contender.environment(), "TMPDIR": str(self.folder)}
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(
-                self.contender.command(self.ranks, self._cores, program),
+                self.contender.command(self.ranks, self._cores, self._full_node, program),
                 env=environment,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
@@ -72,13 +85,7 @@ class Launch:
             raise JobError(TIMED_OUT, f"not ended after {seconds:g} s") from None
 
     def stop(self) -> None:
-        """Asks first, so that the launcher removes its ranks and their shared memory."""
-        self.process.terminate()
-        try:
-            self.process.wait(GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+        end_launcher(self.process)
 
     def __enter__(self) -> "Launch":
         return self
@@ -114,15 +121,16 @@ class Job:
             lines = link.makefile()
             self._links[int(self._answer(link, lines, GRACE_SECONDS))] = (link, lines)
 
-    def ask(self, case: str, size: int, seconds: float) -> list[Sample]:
+    def ask(self, case: str, size: int, seconds: float, ranks: Sequence[int]) -> list[Sample]:
+        """Only the ranks named wake, or all if none is. The samples are the first one's."""
         deadline = time.monotonic() + seconds
-        for link, _ in self._links.values():
+        order = " ".join(map(str, [case, size, *ranks])) + "\n"
+        links = [self._links[rank] for rank in ranks or sorted(self._links)]
+        for link, _ in links:
             with contextlib.suppress(ConnectionError):  # A dead rank shows in its answer.
-                link.sendall(f"{case} {size}\n".encode())
+                link.sendall(order.encode())
         try:
-            answers = [
-                self._answer(*self._links[rank], deadline - time.monotonic()) for rank in sorted(self._links)
-            ]
+            answers = [self._answer(link, lines, deadline - time.monotonic()) for link, lines in links]
         except TimeoutError:
             raise JobError(TIMED_OUT, f"no result after {seconds:g} s") from None
         return [Sample(*sample) for sample in json.loads(answers[0])]

@@ -55,6 +55,7 @@ def build(prefix: Path, *link_options: str) -> Path:
                 "-std=c++20",
                 "-O2",
                 "-pthread",
+                f'-DSM_LL_VERSION="{host.version()}"',
                 f"-I{host.DATA.parent}",
                 f"-I{prefix}/include",
                 *sources,

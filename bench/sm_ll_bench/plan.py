@@ -10,19 +10,20 @@ from . import host
 from .contenders import EVERYONE, OURS, SYSTEM
 
 PAIR_GROUPS = ("p2p", "rma", "coll", "morecoll", "comm")
-GROUPS = (*PAIR_GROUPS, "threads", "mpi4py", "crowded", "init", "memory", "growth", "backlog", "idle")
+BUSY_GROUPS = ("stencil", "crowded", "node")
+GROUPS = (*PAIR_GROUPS, "threads", "mpi4py", *BUSY_GROUPS, "init", "memory", "growth", "backlog", "idle")
 MPI4PY = (sys.executable, str(host.DATA / "mpi4py_cases.py"))
-CROWDED_CASES = (
-    ("coll/barrier", 0),
-    ("coll/allreduce", 8),
-    ("coll/allreduce", 8192),
-    ("p2p/halo", 8),
-    ("p2p/halo", 65536),
-    ("coll/alltoall", 8),
-    ("coll/alltoall", 8192),
-    ("coll/bcast", 8),
-    ("p2p/many_to_one", 8),
-)
+
+
+class Shape(NamedTuple):
+    """With senders: two ranks are timed, after so many others have talked to both. Else all are."""
+
+    ranks: int
+    senders: int | None = None
+
+
+ALONE = Shape(2)
+FULL_NODES = (Shape(32, 12), Shape(32, 26), Shape(128, 12), Shape(128, 26))
 
 
 class Step(NamedTuple):
@@ -30,6 +31,20 @@ class Step(NamedTuple):
     case: str
     ranks: int
     size: int
+    senders: int | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.ranks, self.senders)
+
+    @property
+    def weighs_memory(self) -> bool:
+        return self.case.startswith("memory/")
+
+    @property
+    def is_timing(self) -> bool:
+        """Else the figure stands by itself, and a ratio says little."""
+        return not self.case.startswith(("memory/", "init/", "growth/", "backlog/", "idle/"))
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,7 @@ class Heat:
     sample_ms: int = 2
     patience: float = 10  # seconds for a peer to start, and again for each step
     cores: int | None = 2  # None: all
+    full_node: bool = False  # Whether the MPI is told that each rank has a core, even where that is not so.
     script: Sequence[str] = ()  # in place of the contender's own program
 
     @property
@@ -60,51 +76,138 @@ def listed(program: Sequence[str], *patterns: str) -> list[Step]:
     return [Step(case.split("/")[0], case, 2, int(size)) for case, *sizes in rows for size in sizes]
 
 
-def heats(groups: Sequence[str], rounds: int) -> Iterator[Heat]:
-    def steps(*wanted: str) -> list[Step]:
-        return listed([str(host.PROGRAM)], *wanted)
+def steps_of(group: str, shape: Shape = ALONE) -> list[Step]:
+    return [
+        step._replace(ranks=shape.ranks, senders=shape.senders) for step in listed([str(host.PROGRAM)], group)
+    ]
 
-    few = (rounds + 2) // 3
-    if pair_groups := [group for group in PAIR_GROUPS if group in groups]:
-        yield Heat(steps(*pair_groups), rounds)
-    if "threads" in groups:
-        yield Heat(steps("threads"), few, sweeps=3)
-    if "mpi4py" in groups:
-        yield Heat(listed(MPI4PY), few, sweeps=3, able=SYSTEM, script=MPI4PY)
-    for ranks in (8, 32) if "crowded" in groups else ():
-        yield Heat(
-            [Step("crowded", case, ranks, size) for case, size in CROWDED_CASES],
-            few if ranks == 8 else 1,
-            sweeps=2,
-            sample_ms=10,
-            patience=6,
-        )
-    for ranks, launches in ((2, rounds), (64, few)) if "init" in groups else ():
-        yield Heat(
-            [Step("init", "init/init", ranks, 0)],
-            launches,
-            usual=("sm_ll", "vader"),
-            together=False,
-            patience=30,
-            cores=None,
-        )
-    memory = {
-        16: ("sm_ll", "vader", "sm", "ucx", "intel"),
-        64: ("sm_ll", "vader", "sm", "ucx"),
-        256: ("sm_ll", "sm"),
+
+def footprint(ranks: int) -> Step:
+    return Step("memory", "memory/footprint", ranks, 0)
+
+
+def usual_shapes(group: str) -> list[Shape]:
+    cores = len(host.cores())
+    return {
+        "p2p": [ALONE, *FULL_NODES],
+        "rma": [Shape(32, 12)],
+        **dict.fromkeys(("coll", "morecoll", "comm"), [Shape(32, 12), Shape(128, 26)]),
+        "threads": [ALONE, Shape(32, 12)],
+        "stencil": [Shape(27)],
+        "crowded": [Shape(27), Shape(64)],
+        "node": [Shape(cores)] if cores > 2 else [],
+        "init": [ALONE, Shape(64)],
+        "memory": [ALONE, Shape(16), Shape(64), Shape(256)],
+    }.get(group, [ALONE])
+
+
+def suits(group: str, shape: Shape) -> bool:
+    if group in ("mpi4py", "backlog", "idle"):
+        return shape == ALONE
+    return group in (*PAIR_GROUPS, "threads") or shape.senders is None
+
+
+def busy_steps(group: str, ranks: int) -> list[Step]:
+    """For all ranks at once. Where each rank has a block, the largest blocks add up to about 1 MiB."""
+    whole = (8, 8192, 1 << 20)
+    blocks = (8, 1024, 1 << 20 >> (ranks - 1).bit_length())
+    sizes = {
+        "coll/barrier": (0,),
+        **{f"coll/{name}": whole for name in ("bcast", "reduce", "allreduce")},
+        **{f"coll/{name}": blocks for name in ("gather", "scatter", "allgather", "alltoall")},
+        "morecoll/iallreduce": whole[:2],
+        "morecoll/scan": whole[:2],
+        **{f"morecoll/{name}": blocks[::2] for name in ("reduce_scatter", "allgatherv", "alltoallv")},
+        "morecoll/neighbor_alltoall": whole[:2],
+        "comm/dup": (0,),
+        "p2p/halo": (8, 65536),
+        "p2p/many_to_one": (8,),
     }
-    for ranks in memory if "memory" in groups else ():
+    stencil = [step._replace(group=group) for step in steps_of("stencil", Shape(ranks))]
+    others = [Step(group, case, ranks, size) for case in sizes for size in dict.fromkeys(sizes[case])]
+    weighing = Step(group, "memory/after_stencil", ranks, 0)
+    return {"stencil": [weighing, *stencil], "crowded": others, "node": stencil + others}[group]
+
+
+def share_jobs(shapes: Sequence[Shape]) -> Iterator[list[Shape]]:
+    """Starting a large job takes longer than timing it, so each pair shape of its size gets a pair in it."""
+    for ranks in dict.fromkeys(shape.ranks for shape in shapes):
+        senders = [shape.senders for shape in shapes if shape.ranks == ranks and shape.senders is not None]
+        pairs = [Shape(ranks, count) for count in dict.fromkeys(senders)]
+        if pairs and 2 * len(pairs) + max(senders) <= ranks:
+            yield pairs
+        else:
+            yield from ([pair] for pair in pairs)
+        if Shape(ranks) in shapes:
+            yield [Shape(ranks)]
+
+
+def in_turns(steps: Sequence[Step], turns: int) -> Heat:
+    """A new job has new memory, which matters as much as a new turn. Large ones take too long to start."""
+    ranks = steps[0].ranks
+    rounds = turns if ranks == 2 else 1 + (turns - 1) // 4
+    return Heat(
+        steps,
+        rounds,
+        sweeps=-(-turns // rounds),
+        sample_ms=2 if ranks == 2 or steps[0].senders is not None else 10,
+        patience=10 + ranks / 2,
+        cores=2 if ranks == 2 or steps[0].group in ("stencil", "crowded") else None,
+        full_node=steps[0].senders is not None,
+    )
+
+
+def timed_heats(shapes: dict[str, list[Shape]], turns: int) -> Iterator[Heat]:
+    for groups in (PAIR_GROUPS, ("threads",)):
+        for party in share_jobs([shape for group in groups for shape in shapes[group]]):
+            steps = [
+                step
+                for shape in party
+                for group in groups
+                if shape in shapes[group]
+                for step in steps_of(group, shape)
+            ]
+            if party[0].senders is not None and any(step.group == "p2p" for step in steps):
+                steps.append(footprint(party[0].ranks))  # What the job that was timed comes to.
+            yield in_turns(steps, turns)
+    if shapes["mpi4py"]:
+        yield Heat(listed(MPI4PY), sweeps=turns, able=SYSTEM, script=MPI4PY)
+    for groups in (("stencil", "crowded"), ("node",)):
+        for shape in dict.fromkeys(shape for group in groups for shape in shapes[group]):
+            steps = [
+                step for group in groups if shape in shapes[group] for step in busy_steps(group, shape.ranks)
+            ]
+            yield in_turns(steps, turns)
+
+
+def resource_heats(shapes: dict[str, list[Shape]], turns: int) -> Iterator[Heat]:
+    beside_vader = (*OURS, "vader")
+    for shape in shapes["init"]:
+        rounds = turns if shape == ALONE else 1 + (turns - 1) // 4
         yield Heat(
-            [Step("memory", "memory/footprint", ranks, 0)],
-            usual=memory[ranks],
-            together=False,
-            patience=max(ranks / 2, 10),
-            cores=None,
+            steps_of("init", shape), rounds, usual=beside_vader, together=False, patience=30, cores=None
         )
-    for step in steps("growth") if "growth" in groups else ():
-        usual = {"growth/send": ("sm_ll", "vader"), "growth/bcast": ("sm_ll", "vader", "sm", "ucx", "intel")}
-        yield Heat([step], usual=usual.get(step.case, ("sm_ll",)), together=False, patience=20)
-    if "backlog" in groups:
-        yield Heat(steps("backlog"), usual=(*OURS, "vader"), together=False, patience=5)
-    if "idle" in groups:
-        yield Heat(steps("idle"), usual=("sm_ll", "vader"), together=False)
+    for ranks, _ in shapes["memory"]:
+        yield Heat(
+            [footprint(ranks)],
+            usual=EVERYONE if ranks <= 128 else (*OURS, "sm"),
+            together=False,
+            patience=10 + ranks / 2,
+            cores=None,
+            full_node=True,
+        )
+    for step in (step for shape in shapes["growth"] for step in steps_of("growth", shape)):
+        usual = {"growth/send": beside_vader, "growth/bcast": EVERYONE}.get(step.case, OURS)
+        yield Heat([step], usual=usual, together=False, patience=20, cores=None)
+    if shapes["backlog"]:
+        yield Heat(steps_of("backlog"), usual=beside_vader, together=False, patience=5)
+    if shapes["idle"]:
+        yield Heat(steps_of("idle"), usual=beside_vader, together=False)
+
+
+def heats(groups: Sequence[str], wanted: Sequence[Shape] | None, turns: int) -> list[Heat]:
+    shapes = {
+        group: [shape for shape in wanted or usual_shapes(group) if group in groups and suits(group, shape)]
+        for group in GROUPS
+    }
+    return [*timed_heats(shapes, turns), *resource_heats(shapes, turns)]

@@ -9,8 +9,8 @@ from .cells import Cell
 from .contenders import PEERS, STOCK, Contender
 from .plan import Step
 from .records import Ledger, write_csv
-from .targets import all_targets, judge
-from .text import figure, label, table
+from .summary import figures, summary
+from .text import figure, label, shape_text, table
 
 
 def paragraph(text: str) -> str:
@@ -26,13 +26,6 @@ def conditions(command: str, cells: Sequence[Cell], ledger: Ledger) -> str:
     return paragraph(text) + (notes and "\n" + notes)
 
 
-def summary(cells: Sequence[Cell], ledger: Ledger) -> str:
-    rows = [row for target in all_targets() if (row := judge(target, cells, ledger.losses))]
-    if not rows:
-        return "No target can be judged from these contenders and cases.\n"
-    return table(["Target", "Measure", "Goal", "Result", "Detail", "Verdict"], rows)
-
-
 def group_table(cells: Sequence[Cell], names: Sequence[str], ledger: Ledger) -> str:
     """The ratios are those of the first contender."""
     shown = [
@@ -45,7 +38,7 @@ def group_table(cells: Sequence[Cell], names: Sequence[str], ledger: Ledger) -> 
             label(cell.step),
             str(cell.state),
             cell.metric,
-            *(ledger.losses.get((name, cell.step)) or figure(cell.medians.get(name)) for name in shown),
+            *figures(cell, shown, ledger.losses),
             figure(cell.ratio(names[0], STOCK)),
             figure(cell.ratio(names[0], PEERS)),
         ]
@@ -55,10 +48,11 @@ def group_table(cells: Sequence[Cell], names: Sequence[str], ledger: Ledger) -> 
 
 
 def details(cells: Sequence[Cell], names: Sequence[str], ledger: Ledger) -> str:
-    groups = dict.fromkeys(cell.step.group for cell in cells)
+    sections: dict[str, list[Cell]] = {}
+    for cell in cells:
+        sections.setdefault(f"{cell.step.group}, {shape_text(cell.step.shape)}", []).append(cell)
     return "\n".join(
-        f"### {group}\n\n" + group_table([c for c in cells if c.step.group == group], names, ledger)
-        for group in groups
+        f"### {title}\n\n" + group_table(members, names, ledger) for title, members in sections.items()
     )
 
 
@@ -92,17 +86,18 @@ def write_report(
     legend = paragraph(
         f"Figures are medians within one core state. A ratio above 1 is a win for {names[0]}. "
         "Stock is the better of vader and sm on each case, and the best peer the best of those, ucx and "
-        "intel, as far as they ran it. Means are geometric, over cases and core states."
+        "intel, as far as they ran it. Means are geometric, over cases and core states. In a shape such as "
+        "'2 of 32 ranks, 12 senders', two ranks are timed after 12 others have talked to both."
     )
-    verdicts = "\n".join(
+    overview = "\n".join(
         [
             "## Summary\n",
             conditions(command, cells, ledger),
             table(["Contender", "Is"], [[contender.name, contender.description] for contender in contenders]),
             legend,
-            summary(cells, ledger),
+            summary(cells, names, ledger.losses),
         ]
     )
-    figures = "## Every case\n\n" + details(cells, names, ledger)
-    (folder / "performance.md").write_text(verdicts + "\n" + figures)
-    return figures + "\n" + verdicts
+    every_case = "## Every case\n\n" + details(cells, names, ledger)
+    (folder / "performance.md").write_text(overview + "\n" + every_case)
+    return every_case + "\n" + overview

@@ -1,6 +1,7 @@
 """Runs heats: the contenders in turn, each sm_ll job proved by its counters."""
 
 import contextlib
+import itertools
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ def progress(text: str) -> None:
 
 
 def memory_totals(samples: Sequence[Sample], counters: Mapping[str, float], ranks: int) -> list[Sample]:
-    """sm_ll reserves its whole segment, so it is charged for that even where no rank has touched it."""
+    """sm_ll is charged for what it has reserved, even where no rank has touched it."""
     measured = {sample.metric: sample.value for sample in samples}
     shared = max(measured["shared KiB"], counters.get("segment_bytes", 0) / 1024 / ranks)
     return [
@@ -31,38 +32,62 @@ def memory_totals(samples: Sequence[Sample], counters: Mapping[str, float], rank
     ]
 
 
+def seating(heat: Heat) -> dict[int, list[int]]:
+    """For each count of earlier senders: a pair from the two ends of the job, and then its senders."""
+    counts = list(dict.fromkeys(step.senders for step in heat.steps if step.senders is not None))
+    first_sender = len(counts)
+    return {
+        count: [seat, heat.ranks - 1 - seat, *range(first_sender, first_sender + count)]
+        for seat, count in enumerate(counts)
+    }
+
+
+def schedule(heat: Heat) -> Iterator[tuple[int, Step]]:
+    """With the sweep's number. Pairs finish before all ranks talk, which would add to their senders."""
+    for (_, once), group in itertools.groupby(
+        heat.steps, lambda step: (step.senders is None, step.weighs_memory)
+    ):
+        yield from itertools.product(range(1 if once else heat.sweeps), group)
+
+
 class Round:
     """One launch of each of some contenders."""
 
-    def __init__(self, heat: Heat, ledger: Ledger) -> None:
+    def __init__(self, heat: Heat, ledger: Ledger, title: str) -> None:
         self._heat = heat
         self._ledger = ledger
+        self._title = title
+        self._seating = seating(heat)
         self._jobs: list[Job] = []
         self._counters: dict[str, dict[str, float]] = {}
+        self._unproved: dict[str, list[tuple[Step, list[Sample]]]] = {}
 
     def run(self, contenders: Sequence[Contender]) -> None:
         heat = self._heat
         with contextlib.ExitStack() as stack:
             for contender in contenders:
                 if any((contender.name, step) not in self._ledger.losses for step in heat.steps):
+                    if heat.ranks > 2 or not heat.together:
+                        progress(f"{self._title}: starting {contender.name}")
                     job = self._start(contender, stack)
                     if heat.ranks > 2:  # Small jobs mostly sleep while they start, so they may overlap.
                         self._await(job)
             for job in list(self._jobs):
                 self._await(job)
-            for sweep in range(heat.sweeps):
-                for step in heat.steps:
-                    if sweep == 0 or step.case != "memory/footprint":
-                        self._take_turns(step)
-            for job in self._jobs:
-                job.dismiss()
+            self._meet_senders()
+            self._sweep()
             for job in list(self._jobs):
-                with self._losing(job, heat.steps[-1:]):
-                    job.launch.wait(OUR_PATIENCE)
+                job.dismiss()
+                if heat.ranks > 2:  # Ranks may spin while they end.
+                    self._await_end(job)
+            for job in list(self._jobs):
+                self._await_end(job)
 
     def _start(self, contender: Contender, stack: contextlib.ExitStack) -> Job:
         heat = self._heat
-        launch = stack.enter_context(Launch(contender, heat.ranks, host.cores()[: heat.cores]))
+        launch = stack.enter_context(
+            Launch(contender, heat.ranks, host.cores()[: heat.cores], heat.full_node)
+        )
         options = ["--samples", str(SAMPLES_PER_TURN), "--ms", str(heat.sample_ms)]
         cases = dict.fromkeys(step.case for step in heat.steps)
         job = Job(launch, [*(heat.script or [str(contender.program)]), *options, *cases])
@@ -77,26 +102,55 @@ class Round:
         with self._losing(job, self._heat.steps):
             job.await_ranks(self._patience(job) + 5)
 
+    def _await_end(self, job: Job) -> None:
+        with self._losing(job, self._heat.steps[-1:]):
+            job.launch.wait(OUR_PATIENCE)
+
+    def _meet_senders(self) -> None:
+        for job in list(self._jobs):
+            with self._losing(job, self._heat.steps):
+                for ranks in self._seating.values():
+                    job.ask("meet", 0, self._patience(job), ranks)
+
+    def _sweep(self) -> None:
+        turns = list(schedule(self._heat))
+        # Reading the counters loads every component, which would count as sm_ll's memory.
+        weighed = max((index for index, (_, step) in enumerate(turns) if step.weighs_memory), default=0)
+        shown = None
+        for index, (sweep, step) in enumerate(turns):
+            if self._heat.together and shown != (shown := (sweep, step.group)):
+                progress(f"{self._title}: {step.group}, turn {sweep + 1}")
+            self._take_turns(step)
+            for job in list(self._jobs) if index >= weighed else ():
+                self._enter_samples(job)
+
     def _take_turns(self, step: Step) -> None:
         self._jobs = self._jobs[1:] + self._jobs[:1]  # Nobody always goes first.
+        pair = self._seating[step.senders][:2] if step.senders is not None else []
         for job in list(self._jobs):
             contender = job.launch.contender
             if (contender.name, step) in self._ledger.losses:
                 continue
-            samples = []
             with self._losing(job, [step]):
-                samples = job.ask(step.case, step.size, self._patience(job))
-            if job in self._jobs:
-                with self._losing(job, self._heat.steps):
-                    counters = self._prove(job)
-                    if step.case == "memory/footprint":
-                        samples = memory_totals(samples, counters, step.ranks)
-                    self._ledger.add(contender, step, samples)
+                samples = job.ask(step.case, step.size, self._patience(job), pair)
+                self._unproved.setdefault(contender.name, []).append((step, samples))
+            if contender.lane is None and job in self._jobs:
+                self._enter_samples(job)
+
+    def _enter_samples(self, job: Job) -> None:
+        contender = job.launch.contender
+        with self._losing(job, self._heat.steps):
+            counters = self._prove(job)
+            for step, samples in self._unproved.pop(contender.name, []):
+                if step.weighs_memory:
+                    samples = memory_totals(samples, counters, step.ranks)
+                self._ledger.add(contender, step, samples)
 
     def _prove(self, job: Job) -> Mapping[str, float]:
         contender = job.launch.contender
         if contender.lane is not None and contender.name not in self._counters:
-            counters = {sample.metric: sample.value for sample in job.ask("witness", 0, self._patience(job))}
+            answer = job.ask("witness", 0, self._patience(job), [0, self._heat.ranks - 1])
+            counters = {sample.metric: sample.value for sample in answer}
             if objection := contender.objection(counters):
                 raise JobError(FAILED, objection)
             self._counters[contender.name] = counters
@@ -117,14 +171,13 @@ class Round:
 
 
 def run_heat(heat: Heat, contenders: Sequence[Contender], ledger: Ledger) -> None:
-    subject = (
-        heat.steps[0].case if len(heat.steps) == 1 else ", ".join(dict.fromkeys(s.group for s in heat.steps))
-    )
+    subject = f"{heat.steps[0].case}, " if len(heat.steps) == 1 else ""
     for number in range(heat.rounds):
+        title = f"{subject}{heat.ranks} ranks" + (
+            f", job {number + 1} of {heat.rounds}" if heat.rounds > 1 else ""
+        )
         for party in [contenders] if heat.together else [[contender] for contender in contenders]:
-            names = party[0].name if len(party) == 1 else f"{len(party)} contenders"
-            progress(f"{subject}: {heat.ranks} ranks, {names}, round {number + 1} of {heat.rounds}")
-            Round(heat, ledger).run(party)
+            Round(heat, ledger, title).run(party)
     measured = {(record.contender, record.step) for record in ledger.records}
     for contender in contenders:
         keys = [(contender.name, step) for step in heat.steps]

@@ -12,8 +12,12 @@ FAR_NS = 130  # Only the name depends on this.
 class State(NamedTuple):
     hop: float
 
+    @property
+    def name(self) -> str:
+        return "near" if self.hop < FAR_NS else "far"
+
     def __str__(self) -> str:
-        return f"{'near' if self.hop < FAR_NS else 'far'} {self.hop:.0f} ns" if self.hop else "-"
+        return f"{self.name} {self.hop:.0f} ns" if self.hop else "-"
 
 
 STATELESS = State(0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .plan import Step
+from .plan import Shape, Step
 
 
 def figure(value: float | None) -> str:
@@ -20,14 +20,19 @@ def size_text(size: int) -> str:
 
 def label(step: Step) -> str:
     sized = step.size or step.case == "p2p/pingpong"
-    return (
-        step.case
-        + (f" {size_text(step.size)}" if sized else "")
-        + (f", {step.ranks} ranks" if step.ranks != 2 else "")
-    )
+    return step.case + (f" {size_text(step.size)}" if sized else "")
+
+
+def shape_text(shape: Shape) -> str:
+    if shape.senders is None:
+        return f"{shape.ranks} ranks"
+    return f"2 of {shape.ranks} ranks, {shape.senders} senders"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Nothing, if there are no rows."""
+    if not rows:
+        return ""
     widths = [max(3, *map(len, column)) for column in zip(header, *rows)]
     lines = [header, ["-" * width for width in widths], *rows]
     return "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in lines)

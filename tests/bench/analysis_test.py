@@ -1,20 +1,22 @@
-"""From samples to verdicts, on made-up samples whose right answers are known."""
+"""From options to jobs and from samples to tables, on made-up samples whose right answers are known."""
 
 import argparse
 import random
 import unittest
 from collections.abc import Mapping
+from unittest import mock
 
-from sm_ll_bench import outside
+from sm_ll_bench import app, outside
 from sm_ll_bench.cells import make_cells
-from sm_ll_bench.command import list_of, number
+from sm_ll_bench.command import list_of, number, shape
 from sm_ll_bench.contenders import PEERS, STOCK, Contender
 from sm_ll_bench.job import TIMED_OUT, JobError, Sample
-from sm_ll_bench.plan import Step
+from sm_ll_bench.plan import PAIR_GROUPS, Shape, Step, heats
 from sm_ll_bench.records import Record
-from sm_ll_bench.runner import memory_totals
+from sm_ll_bench.runner import memory_totals, schedule, seating
 from sm_ll_bench.states import find_states, state_of
-from sm_ll_bench.targets import all_targets, judge
+from sm_ll_bench.summary import summary
+from sm_ll_bench.tradeoff import sweep_heat, usual_ranks
 
 NEAR, FAR = 60, 250
 LATENCY = Step("p2p", "p2p/pingpong", 2, 8)
@@ -25,11 +27,11 @@ def timed(step: Step, hop: float, metric: str = "us", **values: float) -> list[R
     return [Record(name, step, Sample(metric, value, hop)) for name, value in values.items()]
 
 
-def verdicts(
-    records: list[Record], losses: Mapping[tuple[str, Step], str] = {}
-) -> dict[str, tuple[str, str]]:
-    rows = (judge(target, make_cells(records), losses) for target in all_targets())
-    return {f"{row[0]}: {row[1]}": (row[3], row[5]) for row in rows if row}
+def summary_rows(records: list[Record], losses: Mapping[tuple[str, Step], str] = {}) -> list[str]:
+    names = list(dict.fromkeys(record.contender for record in records))
+    return [
+        " ".join(line.strip("|").split()) for line in summary(make_cells(records), names, losses).splitlines()
+    ]
 
 
 def scattered(hop: float, count: int) -> list[float]:
@@ -67,35 +69,89 @@ class Ratios(unittest.TestCase):
         self.assertIsNone(far.ratio("sm_ll", PEERS))
 
 
-class Verdicts(unittest.TestCase):
-    def test_mean_is_geometric_and_worst_is_lowest(self) -> None:
-        found = verdicts(timed(LATENCY, NEAR, sm_ll=2, vader=1) + timed(BULK, NEAR, sm_ll=1, vader=32))
-        self.assertEqual(found["Point-to-point: x stock, mean"], ("4.00", "hit"))
-        self.assertEqual(found["Point-to-point: x best peer, worst"], ("0.500", "MISS"))
-
-    def test_latency_counts_only_time_above_the_hop(self) -> None:
-        found = verdicts(timed(LATENCY, NEAR, sm_ll=0.08, ucx=0.12, vader=0.16))
-        self.assertEqual(found["8-byte latency above the raw hop: x best peer, worst"], ("3.00", "hit"))
-
-    def test_one_state_can_miss_for_both(self) -> None:
-        found = verdicts(timed(BULK, NEAR, sm_ll=1, vader=9) + timed(BULK, FAR, sm_ll=1, vader=1))
-        self.assertEqual(found["Ping-pong, 16 KiB to 16 MiB: x vader, mean"], ("3.00", "MISS"))
-
-    def test_a_lost_case_is_a_miss(self) -> None:
-        found = verdicts(timed(BULK, NEAR, sm_ll=1, vader=9), {("sm_ll", LATENCY): TIMED_OUT})
-        self.assertEqual(found["Point-to-point: x stock, mean"], ("9.00", "MISS"))
-
-    def test_a_ceiling_holds_for_every_case(self) -> None:
-        found = verdicts(
-            timed(Step("growth", "growth/send", 2, 1024), 0, "growth MiB", sm_ll=0, vader=50)
-            + timed(Step("growth", "growth/scan", 2, 1024), 0, "growth MiB", sm_ll=3)
+class Summary(unittest.TestCase):
+    def test_mean_is_geometric_and_a_loss_names_its_winner(self) -> None:
+        rows = summary_rows(
+            timed(LATENCY, NEAR, sm_ll=2, vader=4, ucx=1) + timed(BULK, NEAR, sm_ll=1, vader=32, ucx=64)
         )
-        self.assertEqual(found, {"Floods and rooted collectives: growth MiB, highest": ("3.00", "MISS")})
+        self.assertIn("p2p | 2 ranks | 8.00 | 4.00 | 1 of 2 | 0.500", rows)
+        self.assertIn("p2p/pingpong 8 B | 2 ranks | near 60 ns | 0.500 | ucx", rows)
+
+    def test_states_and_shapes_have_means_of_their_own(self) -> None:
+        rows = summary_rows(
+            timed(BULK, NEAR, sm_ll=1, vader=9)
+            + timed(BULK, FAR, sm_ll=1, vader=1)
+            + timed(BULK._replace(ranks=32, senders=12), FAR, sm_ll=1, vader=2)
+        )
+        both = "3.00 (near 9.00, far 1.00)"
+        self.assertIn(f"p2p | 2 ranks | {both} | {both} | 0 of 1 | 1.00", rows)
+        self.assertIn("p2p | 2 of 32 ranks, 12 senders | 2.00 | 2.00 | 0 of 1 | 2.00", rows)
+
+    def test_a_mean_says_who_did_not_finish(self) -> None:
+        rows = summary_rows(timed(BULK, NEAR, sm_ll=1, vader=9), {("sm_ll", LATENCY): TIMED_OUT})
+        self.assertIn("p2p | 2 ranks | 9.00 | 9.00 | 0 of 1; sm_ll did not finish | 9.00", rows)
+
+    def test_memory_is_shown_as_it_is_and_joins_no_mean(self) -> None:
+        rows = summary_rows(
+            timed(Step("stencil", "memory/after_stencil", 27, 0), 0, "shared KiB", sm_ll=300, vader=900)
+            + timed(Step("stencil", "stencil/stencil", 27, 512), 0, sm_ll=1, vader=2)
+        )
+        self.assertIn("stencil | 27 ranks | 2.00 | 2.00 | 0 of 1 | 2.00", rows)
+        self.assertIn("memory/after_stencil | 27 | shared KiB | 300 | 900", rows)
 
     def test_reserved_memory_counts_even_if_untouched(self) -> None:
         samples = [Sample("shared KiB", 100), Sample("page tables KiB", 50)]
         totals = memory_totals(samples, {"segment_bytes": 4 << 20}, 16)
         self.assertEqual([sample.value for sample in totals], [256, 306])
+
+
+class Plan(unittest.TestCase):
+    def test_one_full_node_job_times_both_pairs_and_then_weighs_memory(self) -> None:
+        (heat,) = (heat for heat in heats(PAIR_GROUPS, None, 3) if heat.ranks == 128)
+        self.assertTrue(heat.full_node)
+        self.assertEqual(seating(heat), {12: [0, 127, *range(2, 14)], 26: [1, 126, *range(2, 28)]})
+        *timings, last = (step for _, step in schedule(heat))
+        self.assertEqual(timings, 3 * list(heat.steps[:-1]))
+        self.assertEqual(last.case, "memory/footprint")
+
+    def test_pairs_that_do_not_fit_one_job_get_one_each(self) -> None:
+        found = heats(["comm"], [Shape(4, 1), Shape(4, 2)], 1)
+        self.assertEqual([seating(heat) for heat in found], [{1: [0, 3, 1]}, {2: [0, 3, 1, 2]}])
+
+    def test_a_large_machine_gets_a_busy_rank_on_each_core(self) -> None:
+        with mock.patch("sm_ll_bench.host.cores", return_value=list(range(192))):
+            (heat,) = heats(["node"], None, 1)
+            self.assertEqual((heat.ranks, heat.cores, seating(heat)), (192, None, {}))
+            self.assertEqual(usual_ranks(), [32, 128, 192])
+            self.assertIn("stencil/stencil", [step.case for step in sweep_heat(192, 1).steps])
+
+    def test_only_a_full_node_hides_that_cores_are_short(self) -> None:
+        def command(cores: int, full_node: bool) -> str:
+            return " ".join(Contender("vader", "", []).command(32, range(cores), full_node, []))
+
+        self.assertIn("localhost:32 --bind-to none --mca mpi_yield_when_idle 0", command(2, True))
+        self.assertIn("localhost:2 --oversubscribe", command(2, False))
+        self.assertIn("--bind-to core", command(32, True))
+
+
+class App(unittest.TestCase):
+    def test_the_interval_is_students_on_each_rounds_ratio(self) -> None:
+        found = app.estimate([1, 10, 100], [1, 20, 400])  # In log2: mean 1, deviation 1.
+        margin = 2 ** (4.3 / 3**0.5)
+        for value, right in zip(found, (2, 2 / margin, 2 * margin)):
+            self.assertAlmostEqual(value, right)
+
+    def test_a_difference_within_the_spread_is_noise(self) -> None:
+        steady = [10, 10.1, 9.9]
+        self.assertIn("noise", app.estimate(steady, [12, 9, 11]).verdict())
+        self.assertIn("helped", app.estimate(steady, [12, 12, 12]).verdict())
+        self.assertIn("slower", app.estimate(steady, [8, 8, 8]).verdict())
+
+    def test_only_options_that_name_sm_ll_are_left_out(self) -> None:
+        rest = ["--mca", "btl_tcp_if_include", "lo", "-n", "2", "./a.out", "sm_ll"]
+        typed = ["--mca", "btl", "sm_ll,openib", "-mca", "pml", "sm_ll,ucx", *rest]
+        self.assertEqual(app.arguments_for(app.WITH, typed), typed)
+        self.assertEqual(app.arguments_for(app.WITHOUT, typed), rest)
 
 
 class Proof(unittest.TestCase):
@@ -115,6 +171,11 @@ class Parsing(unittest.TestCase):
         self.assertEqual(list_of(number(0, 1 << 30))("8, 64k,1 MiB,8,"), [8, 65536, 1 << 20])
         for text in ("", "-1", "1.5M", "2G", "many"):
             self.assertRaises(argparse.ArgumentTypeError, number(0, 1 << 30), text)
+
+    def test_shapes_as_typed(self) -> None:
+        self.assertEqual(list_of(shape)("2,32:12,4:0"), [Shape(2), Shape(32, 12), Shape(4, 0)])
+        for text in ("1", "32:31", "32:", ":12"):
+            self.assertRaises(argparse.ArgumentTypeError, shape, text)
 
     def test_netpipe(self) -> None:
         figures = list(outside.read_netpipe(" 131072 1000.0 0.001\n 196608 1000.0 0.0015\n"))

@@ -36,9 +36,10 @@ class Jobs(unittest.TestCase):
         )
 
     def test_every_timed_case_passes_its_data_check(self) -> None:
-        for groups, ranks in ((PAIR_GROUPS, 3), (["threads"], 2)):
+        for groups, ranks in (([*PAIR_GROUPS, "stencil"], 3), (["threads"], 2)):
             steps = (step._replace(ranks=ranks, size=2048) for step in listed([str(host.PROGRAM)], *groups))
-            self.assert_measures(patient(*dict.fromkeys(steps)))
+            weighing = [Step("memory", "memory/after_stencil", ranks, 0)] if ranks > 2 else []
+            self.assert_measures(patient(*dict.fromkeys(steps), *weighing))
 
     def test_samples_carry_a_hop_where_ranks_have_a_core_each(self) -> None:
         ledger = run(VADER, replace(patient(SMALL), cores=2))
