@@ -7,7 +7,7 @@ Requester last_client_of(uid_t user) { return {user, UINT64_MAX}; }
 
 bool FairQueue::admit(uid_t user) {
   std::size_t& unanswered = users_[user].unanswered;
-  if (unanswered == kMostRequestsOfUser) return false;
+  if (unanswered == kMaxRequestsOfUser) return false;
   ++unanswered;
   return true;
 }

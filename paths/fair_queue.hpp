@@ -28,7 +28,7 @@ class FairQueue {
  public:
   static constexpr std::chrono::milliseconds kChargePeriod{250};
   static constexpr int kFreeCharges = 32;
-  static constexpr std::size_t kMostRequestsOfUser = 32768;  // the full windows of 512 ranks
+  static constexpr std::size_t kMaxRequestsOfUser = 32768;  // the full windows of 512 ranks
 
   struct Turn {
     Requester who;

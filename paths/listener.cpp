@@ -12,7 +12,7 @@ std::size_t room_for_clients() {
   constexpr rlim_t kReserve = 256;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, Listener::kMostClients + kReserve);
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, Listener::kMaxClients + kReserve);
   setrlimit(RLIMIT_NOFILE, &limit);
   return limit.rlim_cur - std::min(kReserve, limit.rlim_cur / 2);
 }
@@ -39,7 +39,7 @@ Listener::Listener(std::string directory)
     : directory_(std::move(directory)),
       epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
       socket_(make_socket()),
-      most_clients_(room_for_clients()) {
+      max_clients_(room_for_clients()) {
   const std::string name = directory_ + "/socket";
   const std::string what = "cannot listen on " + name;
   unlink(name.c_str());
@@ -79,7 +79,7 @@ void Listener::accept_client() {
 
   const auto user = clients_of_user_.find(peer.uid);
   const std::size_t of_user = user == clients_of_user_.end() ? 0 : user->second;
-  if (clients_.size() >= most_clients_ || of_user >= std::min(kMostClientsOfUser, most_clients_ / 2)) return;
+  if (clients_.size() >= max_clients_ || of_user >= std::min(kMaxClientsOfUser, max_clients_ / 2)) return;
   if (!watch(socket.get(), ++last_client_)) return;
   ++clients_of_user_[peer.uid];
   clients_[last_client_] = {std::move(socket), peer.uid};

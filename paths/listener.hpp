@@ -12,8 +12,8 @@ namespace sm_ll::paths {
 
 class Listener {
  public:
-  static constexpr std::size_t kMostClients = 4096;
-  static constexpr std::size_t kMostClientsOfUser = 1024;
+  static constexpr std::size_t kMaxClients = 4096;
+  static constexpr std::size_t kMaxClientsOfUser = 1024;
 
   using Handler = std::function<void(const Requester&, const Message&)>;
 
@@ -48,7 +48,7 @@ class Listener {
   std::string directory_;
   FileDescriptor epoll_;
   FileDescriptor socket_;
-  std::size_t most_clients_;
+  std::size_t max_clients_;
   std::map<std::uint64_t, Connection> clients_;
   std::map<uid_t, std::size_t> clients_of_user_;
   std::uint64_t last_client_ = kListening;

@@ -117,7 +117,7 @@ QueryId LocalPort::send(const Query& query) {
   if (const auto pkey = port.own_pkey(kDefaultPkey)) {
     sa.pkey_index = static_cast<std::uint16_t>(std::ranges::find(port.pkeys, *pkey) - port.pkeys.begin());
   }
-  channel_.send(sa_agent_, sa, encode_query(query, ++last_id_), kLongestReplyTime);
+  channel_.send(sa_agent_, sa, encode_query(query, ++last_id_), kMaxReplyTime);
   return last_id_;
 }
 

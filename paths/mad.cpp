@@ -70,7 +70,7 @@ umad_sa_packet encode_query(const Query& query, QueryId id) {
     const PathRecord wanted{
         .destination = query.key.destination,
         .source = query.key.source,
-        .reversible_and_count = static_cast<std::uint8_t>(0x80 | (one ? 1 : kMostPathsOfPair)),
+        .reversible_and_count = static_cast<std::uint8_t>(0x80 | (one ? 1 : kMaxPathsOfPair)),
         .pkey_be = htobe16(query.key.pkey)};
     fill(one ? int{UMAD_METHOD_GET} : int{UMAD_SA_METHOD_GET_TABLE}, UMAD_SA_ATTR_PATH_REC,
          kBySource | kByReversible | kByPathCount | kByPkey |

@@ -49,10 +49,10 @@ void MadChannel::send_bytes(int agent, const ib_mad_addr_t& peer, Bytes mad, Dur
 void MadChannel::receive(const std::stop_token& stop) {
   constexpr int kWaitMs = 500;
   constexpr int kMadBytes = 256;
-  constexpr int kMostErrors = 100;            // in a row: the device is gone
-  constexpr std::size_t kMostQueued = 16384;  // the SA repeats a Report that is dropped
+  constexpr int kMaxErrors = 100;            // in a row: the device is gone
+  constexpr std::size_t kMaxQueued = 16384;  // the SA repeats a Report that is dropped
   int length = kMadBytes;
-  for (int errors = 0; !stop.stop_requested() && errors < kMostErrors;) {
+  for (int errors = 0; !stop.stop_requested() && errors < kMaxErrors;) {
     std::vector<std::uint8_t> buffer(umad_size() + static_cast<std::size_t>(length));
     const int room = length;
     const int result = umad_recv(port_, buffer.data(), &length, kWaitMs);
@@ -60,13 +60,13 @@ void MadChannel::receive(const std::stop_token& stop) {
     if (result == -ENOSPC && length > room) continue;
     const int received = std::clamp(std::exchange(length, kMadBytes), 0, room);
     errors = result >= 0 || result == -ETIMEDOUT ? 0 : errors + 1;
-    if (result < 0 && errors < kMostErrors) continue;
+    if (result < 0 && errors < kMaxErrors) continue;
 
     const std::scoped_lock lock(mutex_);
     const auto* mad = static_cast<const std::uint8_t*>(umad_get_mad(buffer.data()));
     if (result < 0) {
       error_ = result;
-    } else if (received_.size() < kMostQueued) {
+    } else if (received_.size() < kMaxQueued) {
       received_.push_back(
           {*umad_get_mad_addr(buffer.data()), umad_status(buffer.data()) != 0, {mad, mad + received}});
     }

@@ -19,10 +19,10 @@ class PortCache {
  public:
   using Answer = std::function<void(const Requester&, const Message&)>;
 
-  static constexpr std::size_t kMostInFlight = 4;
+  static constexpr std::size_t kMaxInFlight = 4;
   static constexpr std::chrono::microseconds kQueryPeriod{500};
   static constexpr int kQueryBurst = 64;
-  static constexpr std::chrono::seconds kLeastPatience{1};
+  static constexpr std::chrono::seconds kMinPatience{1};
 
   // `answer` is called once for each request, and must not call back.
   PortCache(TableWriter& writer, SaLink& link, Answer answer, std::uint64_t seed);
@@ -114,8 +114,8 @@ class PortCache {
   std::optional<std::set<Gid>> outdated_in_table_;  // set while a table is in flight
   bool fetched_unsubscribed_ = false;
   Allowance queries_{kQueryPeriod, kQueryBurst};
-  Duration patience_ = kLeastPatience;  // for a reply; it grows while replies come late
-  unsigned failures_ = 0;               // rounds of busy or silent replies in a row
+  Duration patience_ = kMinPatience;  // for a reply; it grows while replies come late
+  unsigned failures_ = 0;             // rounds of busy or silent replies in a row
   Time pause_until_;
   Time short_pause_until_;  // holds instead while a rank waits
 };

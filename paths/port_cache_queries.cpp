@@ -7,9 +7,9 @@ namespace {
 using Kind = Query::Kind;
 using Status = Reply::Status;
 
-constexpr std::chrono::seconds kMostPatience{8};
-constexpr std::chrono::seconds kLongestPause{30};
-constexpr std::chrono::seconds kLongestPauseWithWaiters{2};
+constexpr std::chrono::seconds kMaxPatience{8};
+constexpr std::chrono::seconds kMaxPause{30};
+constexpr std::chrono::seconds kMaxPauseWithWaiters{2};
 constexpr std::chrono::seconds kNoPathLifetime{1};  // long enough to merge the misses of one job's ranks
 
 // ibsim ends a cut table with a record whose GIDs are right and whose rest is noise.
@@ -26,7 +26,7 @@ std::map<Gid, std::vector<PathRecord>> by_destination(const Reply& reply, const 
     if (record.source != asked.source || partition_of(record.pkey()) != partition_of(asked.pkey)) continue;
     if (!usable(record)) continue;
     std::vector<PathRecord>& paths = pairs[record.destination];
-    if (paths.size() < kMostPathsOfPair) paths.push_back(record);
+    if (paths.size() < kMaxPathsOfPair) paths.push_back(record);
   }
   return pairs;
 }
@@ -45,7 +45,7 @@ void PortCache::send(const Query& query, Time now) {
 Time PortCache::next_query_allowed() const {
   const auto path_flights =
       std::ranges::count_if(flights_, [](const auto& flight) { return flight.second.query.about_paths(); });
-  const std::size_t window = failures_ > 0 ? 1 : kMostInFlight;
+  const std::size_t window = failures_ > 0 ? 1 : kMaxInFlight;
   if (subscription_.holds_queries() || outdated_in_table_ ||
       static_cast<std::size_t>(path_flights) >= window) {
     return kNever;
@@ -90,11 +90,10 @@ void PortCache::on_reply(const Reply& reply, Time now) {
   if (!flight) {
     if (reply.status == Status::kSilent) return;
     ++counters_.stale_replies;
-    patience_ = std::min<Duration>(2 * patience_, kMostPatience);
+    patience_ = std::min<Duration>(2 * patience_, kMaxPatience);
     return;
   }
-  if (now - flight.mapped().sent < patience_ / 4)
-    patience_ = std::max<Duration>(patience_ / 2, kLeastPatience);
+  if (now - flight.mapped().sent < patience_ / 4) patience_ = std::max<Duration>(patience_ / 2, kMinPatience);
   if (reply.status == Status::kBusy) ++counters_.busy_replies;
   if (reply.status == Status::kSilent) ++counters_.timeouts;
 
@@ -117,8 +116,8 @@ void PortCache::note_sa_health(const Reply& reply, Time now) {
     pause_until_ = short_pause_until_ = {};
   } else if (now >= short_pause_until_) {  // queries that fail together count once
     ++failures_;
-    pause_until_ = now + jitter_.backoff(failures_, kLongestPause);
-    short_pause_until_ = std::min(pause_until_, now + jitter_.backoff(failures_, kLongestPauseWithWaiters));
+    pause_until_ = now + jitter_.backoff(failures_, kMaxPause);
+    short_pause_until_ = std::min(pause_until_, now + jitter_.backoff(failures_, kMaxPauseWithWaiters));
   }
 }
 

@@ -36,10 +36,10 @@ inline constexpr std::uint16_t kTrapInService = 64;
 inline constexpr std::uint16_t kTrapOutOfService = 65;
 
 // The most that a query's NumbPath field can ask for.
-inline constexpr unsigned kMostPathsOfPair = 127;
+inline constexpr unsigned kMaxPathsOfPair = 127;
 
 // A link goes on listening this long, so that a slow SA can be told from a silent one.
-inline constexpr std::chrono::seconds kLongestReplyTime{20};
+inline constexpr std::chrono::seconds kMaxReplyTime{20};
 
 struct Query {
   enum class Kind : std::uint8_t {

@@ -38,8 +38,7 @@ class TableChoice {
     const std::size_t misses = partition.waiting + partition.burst_at(now);
     const std::size_t get_packets = lmc == 0 ? 2 : table_packets(paths_of_pair(lmc));
     const std::size_t records = (highest_lid_ >> lmc) * paths_of_pair(lmc);
-    return partition.tries_left > 0 && misses >= kSmallestBurst &&
-           misses * get_packets >= table_packets(records);
+    return partition.tries_left > 0 && misses >= kMinBurst && misses * get_packets >= table_packets(records);
   }
 
   // What a table left out, a second one would leave out too.
@@ -52,10 +51,10 @@ class TableChoice {
     for (auto& [pkey, partition] : partitions_) partition = {.waiting = partition.waiting, .last_fetch = {}};
   }
 
-  static unsigned paths_of_pair(unsigned lmc) { return std::min(1U << (2 * lmc), kMostPathsOfPair); }
+  static unsigned paths_of_pair(unsigned lmc) { return std::min(1U << (2 * lmc), kMaxPathsOfPair); }
 
  private:
-  static constexpr std::size_t kSmallestBurst = 32;  // below it the estimate of the fabric means little
+  static constexpr std::size_t kMinBurst = 32;  // below it the estimate of the fabric means little
   static constexpr std::chrono::seconds kBurstGap{5};
 
   struct Partition {

@@ -66,7 +66,7 @@ struct TableWriter::File {
                                            .dlid_be = path.dlid_be,
                                            .slid_be = path.slid_be,
                                            .pkey = key.pkey,
-                                           .shape = static_cast<std::uint16_t>(*shape % kMostShapes),
+                                           .shape = static_cast<std::uint16_t>(*shape % kMaxShapes),
                                            .last_of_pair = index == paths.size(),
                                            .either_membership = traits.either_membership};
     }
@@ -104,13 +104,12 @@ struct TableWriter::File {
 };
 
 namespace {
-constexpr std::size_t kFewestShapes = 16;
-constexpr std::size_t kFewestEntries = 128;
+constexpr std::size_t kMinShapes = 16;
+constexpr std::size_t kMinEntries = 128;
 }  // namespace
 
 TableWriter::TableWriter(std::string directory)
-    : directory_(std::move(directory)),
-      file_(std::make_unique<File>(directory_, kFewestShapes, kFewestEntries)) {
+    : directory_(std::move(directory)), file_(std::make_unique<File>(directory_, kMinShapes, kMinEntries)) {
   file_->make_current();
 }
 
@@ -143,7 +142,7 @@ void TableWriter::erase(const PathKey& key) {
 bool TableWriter::compact(std::size_t extra_records) {
   const std::size_t records = file_->records + extra_records;
   const bool nothing_to_free = file_->records == file_->asked_for.size();
-  if (records > kMostRecords || (file_->shapes.size() == kMostShapes && nothing_to_free)) return false;
+  if (records > kMaxRecords || (file_->shapes.size() == kMaxShapes && nothing_to_free)) return false;
 
   std::vector<bool> shape_in_use(file_->shapes.size());
   table().for_each_pair([&](Table::Paths paths) {
@@ -152,8 +151,8 @@ bool TableWriter::compact(std::size_t extra_records) {
   const auto shapes = static_cast<std::size_t>(std::ranges::count(shape_in_use, true)) + extra_records;
   try {
     // Half as much again: 33 bytes a record when new, 22 when full.
-    auto next = std::make_unique<File>(directory_, std::clamp(2 * shapes, kFewestShapes, kMostShapes),
-                                       std::max(records + records / 2, kFewestEntries));
+    auto next = std::make_unique<File>(directory_, std::clamp(2 * shapes, kMinShapes, kMaxShapes),
+                                       std::max(records + records / 2, kMinEntries));
     table().for_each_pair([&](Table::Paths paths) {
       next->append(table().key_of(paths[0]), table().expand(paths), traits(paths));
     });

@@ -17,8 +17,8 @@ struct PairTraits {
 // The table is live until this object is destroyed or the thread that made it ends. Use it from that thread.
 class TableWriter {
  public:
-  static constexpr std::size_t kMostRecords = 1 << 20;
-  static constexpr std::size_t kMostShapes = 1 << 14;
+  static constexpr std::size_t kMaxRecords = 1 << 20;
+  static constexpr std::size_t kMaxShapes = 1 << 14;
 
   explicit TableWriter(std::string directory);
   ~TableWriter();

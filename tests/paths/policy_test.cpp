@@ -326,7 +326,7 @@ TEST(Abuse, OtherSubnetsAreLeftToRdmaCm) {
 
 TEST(Abuse, AUsersOpenRequestsAreCapped) {
   Node node;
-  for (std::size_t host = 0; host < FairQueue::kMostRequestsOfUser + 100; ++host) node.ask(host);
+  for (std::size_t host = 0; host < FairQueue::kMaxRequestsOfUser + 100; ++host) node.ask(host);
   EXPECT_EQ(node.answered(Verb::kUnavailable), 100);
 }
 

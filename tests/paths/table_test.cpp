@@ -68,7 +68,7 @@ TEST_F(Cache, HoldsEveryRecordInAtMost40BytesEach) {
 TEST_F(Cache, KeepsEveryBitOfEveryPath) {
   std::mt19937_64 random(1);
   std::vector<PathRecord> paths;
-  for (unsigned path = 0; path < kMostPathsOfPair; ++path) {
+  for (unsigned path = 0; path < kMaxPathsOfPair; ++path) {
     std::array<std::uint64_t, 8> noise{};
     std::ranges::generate(noise, std::ref(random));
     PathRecord& record = paths.emplace_back(std::bit_cast<PathRecord>(noise));
@@ -77,7 +77,7 @@ TEST_F(Cache, KeepsEveryBitOfEveryPath) {
   }
   ASSERT_TRUE(daemon->writer.publish(key_to(1), paths, {}));
   EXPECT_EQ(client.cached_paths(key_to(1)), paths);
-  EXPECT_EQ(client.lookup(key_to(1), kMostPathsOfPair + 2).record, paths[2]);
+  EXPECT_EQ(client.lookup(key_to(1), kMaxPathsOfPair + 2).record, paths[2]);
   EXPECT_TRUE(client.cached_paths({host_gid(2), host_gid(1)}).empty());
   EXPECT_TRUE(client.cached_paths({host_gid(0), {1, host_gid(1).guid}}).empty());
 }
