@@ -15,11 +15,11 @@ find_package(nlohmann_json REQUIRED)
 
 # The daemon without its devices, which tests and benchmarks drive too.
 add_library(sm_ll_paths_cache STATIC fair_queue.cpp listener.cpp mad.cpp port_cache.cpp port_cache_events.cpp
-            port_cache_queries.cpp subscription.cpp table_writer.cpp)
+            port_cache_queries.cpp sa_health.cpp subscription.cpp table_writer.cpp)
 target_link_libraries(sm_ll_paths_cache PUBLIC sm_ll_paths_client Threads::Threads)
 target_include_directories(sm_ll_paths_cache SYSTEM PUBLIC ${paths_rdma_INCLUDE_DIRS})
 
-sm_ll_add_command(sm_ll-paths main.cpp local_port.cpp mad_channel.cpp serve.cpp)
+sm_ll_add_command(sm_ll-paths main.cpp local_port.cpp mad_channel.cpp port_set.cpp serve.cpp)
 target_link_libraries(sm_ll-paths PRIVATE sm_ll_paths_cache PkgConfig::paths_rdma CLI11::CLI11
                       nlohmann_json::nlohmann_json)
 # Optimising the option parser would triple its compile time.

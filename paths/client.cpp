@@ -81,9 +81,9 @@ class Client::Session {
   };
 
   void accept(const Message& answer, Time now) {
-    const auto found = requests_.find(answer.key());
-    if (found == requests_.end() || found->second.unanswered == 0) return;
     last_heard_ = now;
+    const auto found = requests_.find(answer.key());
+    if (answer.verb == Verb::kHeartbeat || found == requests_.end() || found->second.unanswered == 0) return;
     news_ = true;
     --in_flight_;
     if (--found->second.unanswered > 0) return;

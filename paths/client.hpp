@@ -15,7 +15,7 @@ inline constexpr const char* kDefaultDirectory = "/run/sm_ll";
 
 enum class Outcome : std::uint8_t {
   kHit,
-  kPending,  // The daemon has been asked. Look again later; this ends even if the daemon hangs.
+  kPending,  // The daemon has been asked. This ends within about a minute, even if the daemon hangs.
   kNoPath,   // The SA said so, or the source port is not in that partition.
   kNoCache,  // No live daemon, not its port or subnet, or the SA did not answer: use rdma_cm.
 };

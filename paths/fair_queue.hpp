@@ -39,6 +39,7 @@ class FairQueue {
   bool admit(uid_t user);
   void release(uid_t user) { --users_[user].unanswered; }
   void charge(uid_t user, Time now) { users_[user].allowance.use(now); }
+  Time next_use(uid_t user) const;
 
   void push(const Requester& who, const PathKey& key) { lines_[who].push_back(key); }
   std::optional<Turn> pop(Time now);
@@ -53,8 +54,6 @@ class FairQueue {
     std::size_t unanswered = 0;
   };
   using Lines = std::map<Requester, std::deque<PathKey>>;
-
-  Time next_use(uid_t user) const;
 
   std::map<uid_t, User> users_;
   Lines lines_;

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 
 namespace sm_ll::paths {
 namespace {
@@ -39,6 +40,8 @@ Listener::Listener(std::string directory)
     : directory_(std::move(directory)),
       epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
       socket_(make_socket()),
+      heartbeat_timer_(
+          checked(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create")),
       max_clients_(room_for_clients()) {
   const std::string name = directory_ + "/socket";
   const std::string what = "cannot listen on " + name;
@@ -47,6 +50,7 @@ Listener::Listener(std::string directory)
   checked(chmod(name.c_str(), 0666), what);
   checked(listen(socket_.get(), SOMAXCONN), what);
   watch(socket_.get(), kListening);
+  watch(heartbeat_timer_.get(), kHeartbeatDue);
 }
 
 Listener::~Listener() { unlink((directory_ + "/socket").c_str()); }
@@ -65,6 +69,8 @@ void Listener::wait(Time until, const Handler& handle) {
   for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
     if (event.data.u64 == kListening) {
       accept_client();
+    } else if (event.data.u64 == kHeartbeatDue) {
+      send_heartbeats();
     } else if (event.data.u64 != kOther) {
       read_requests(event.data.u64, handle);
     }
@@ -98,11 +104,39 @@ void Listener::read_requests(std::uint64_t client, const Handler& handle) {
     if (bytes != sizeof request || !is_request(request) || ++connection.unanswered > kRequestWindow) {
       return disconnect(client);
     }
+    schedule_heartbeat();
     handle({connection.user, client}, request);
   }
 }
 
-void Listener::answer(const Requester& who, std::span<const std::byte> packet) {
+void Listener::schedule_heartbeat() {
+  if (std::exchange(heartbeat_scheduled_, true)) return;
+  const itimerspec once{.it_value = {.tv_sec = kHeartbeatPeriod.count()}};
+  timerfd_settime(heartbeat_timer_.get(), 0, &once, nullptr);
+}
+
+void Listener::send_heartbeats() {
+  std::uint64_t expirations = 0;
+  if (read(heartbeat_timer_.get(), &expirations, sizeof expirations) < 0) return;
+  heartbeat_scheduled_ = false;
+  for (const auto& [client, connection] : clients_) {
+    if (connection.unanswered == 0) continue;
+    send_message(connection.socket, Message(Verb::kHeartbeat, {}));
+    schedule_heartbeat();
+  }
+}
+
+void Listener::answer(const Requester& who, const Message& message) {
+  send_answer(who, std::as_bytes(std::span(&message, 1)));
+}
+
+void Listener::answer(const Requester& who, std::span<const PortStatus> ports) {
+  std::vector<std::byte> packet(ports.size_bytes() + 1);
+  std::ranges::copy(std::as_bytes(ports), packet.begin());
+  send_answer(who, packet);
+}
+
+void Listener::send_answer(const Requester& who, std::span<const std::byte> packet) {
   const auto found = clients_.find(who.client);
   if (found == clients_.end()) return;
   --found->second.unanswered;

@@ -7,6 +7,7 @@
 
 #include "paths/fair_queue.hpp"
 #include "paths/protocol.hpp"
+#include "paths/status.hpp"
 
 namespace sm_ll::paths {
 
@@ -28,11 +29,15 @@ class Listener {
   void wait(Time until, const Handler& handle);
 
   // One for each request. Does nothing if the client has gone.
-  void answer(const Requester& who, std::span<const std::byte> packet);
+  void answer(const Requester& who, const Message& message);
+  void answer(const Requester& who, std::span<const PortStatus> ports);
+
+  const std::string& directory() const { return directory_; }
 
  private:
   static constexpr std::uint64_t kOther = 0;
   static constexpr std::uint64_t kListening = 1;
+  static constexpr std::uint64_t kHeartbeatDue = 2;
 
   struct Connection {
     FileDescriptor socket;
@@ -43,15 +48,20 @@ class Listener {
   bool watch(int descriptor, std::uint64_t tag);
   void accept_client();
   void read_requests(std::uint64_t client, const Handler& handle);
+  void send_answer(const Requester& who, std::span<const std::byte> packet);
+  void schedule_heartbeat();
+  void send_heartbeats();
   void disconnect(std::uint64_t client);
 
   std::string directory_;
   FileDescriptor epoll_;
   FileDescriptor socket_;
+  FileDescriptor heartbeat_timer_;
+  bool heartbeat_scheduled_ = false;
   std::size_t max_clients_;
   std::map<std::uint64_t, Connection> clients_;
   std::map<uid_t, std::size_t> clients_of_user_;
-  std::uint64_t last_client_ = kListening;
+  std::uint64_t last_client_ = kHeartbeatDue;
 };
 
 }  // namespace sm_ll::paths

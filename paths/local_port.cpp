@@ -4,10 +4,13 @@
 
 #include <random>
 
+#include "paths/log.hpp"
+
 namespace sm_ll::paths {
 namespace {
 
 constexpr std::chrono::milliseconds kPollPeriod{500};
+constexpr std::uint64_t kSaWellKnownGuid = 0x0200000000000002;
 
 PortState read_state(const PortName& name) {
   umad_port_t port{};
@@ -37,6 +40,15 @@ ibv_context* open_verbs(const std::string& name) {
   return context;
 }
 
+// The virtual ports of an adapter share one LID, and only a global route header tells them apart.
+bool needs_grh(ibv_context* device, const PortName& name) {
+  if (device == nullptr) return false;
+  ibv_port_attr port{};
+  errno = ibv_query_port(device, static_cast<std::uint8_t>(name.number), &port);
+  checked(errno == 0 ? 0 : -1, "cannot query " + name.text());
+  return (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
+}
+
 }  // namespace
 
 std::vector<PortName> infiniband_ports() {
@@ -62,6 +74,7 @@ LocalPort::LocalPort(PortName name, TableWriter& writer, PortCache::Answer answe
     : name_(std::move(name)),
       verbs_(open_verbs(name_.device)),
       channel_(name_),
+      needs_grh_(needs_grh(verbs_.get(), name_)),
       sa_agent_(channel_.register_class(UMAD_CLASS_SUBN_ADM)),
       last_id_(std::random_device()()),
       cache_(writer, *this, std::move(answer), last_id_) {
@@ -73,6 +86,7 @@ LocalPort::LocalPort(PortName name, TableWriter& writer, PortCache::Answer answe
     next_poll_ = now;
   }
   cache_.on_port_state(read_state(name_), now);
+  channel_.start_receiving();
 }
 
 // Else the SM would go on sending Reports, and repeating them, to nobody.
@@ -104,10 +118,25 @@ Time LocalPort::advance(Time now) {
     polled_ = cache_.port();
     ask_port(UMAD_SM_ATTR_PORT_INFO, static_cast<std::uint32_t>(name_.number));
   }
+  log_sa_state(now);
   return std::min(next_poll_, cache_.advance(now));
 }
 
+void LocalPort::log_sa_state(Time now) {
+  const bool down = cache_.sa_is_down(now);
+  if (std::exchange(sa_was_down_, down) == down) return;
+  if (!down) return log_line(name_.text() + ": no longer leaving misses to rdma_cm");
+  log_line(name_.text() + ": the SA at LID " + std::to_string(cache_.port().sm_lid) +
+           " has been silent or busy for " + std::to_string(SaHealth::kDownAfter.count()) +
+           " s, so misses go to rdma_cm; check it with sminfo and saquery");
+}
+
 QueryId LocalPort::send(const Query& query) {
+  channel_.send(sa_agent_, sa_address(), encode_query(query, ++last_id_), kMaxReplyTime);
+  return last_id_;
+}
+
+ib_mad_addr_t LocalPort::sa_address() const {
   const PortState& port = cache_.port();
   ib_mad_addr_t sa{};
   sa.qpn = htobe32(1);
@@ -117,8 +146,11 @@ QueryId LocalPort::send(const Query& query) {
   if (const auto pkey = port.own_pkey(kDefaultPkey)) {
     sa.pkey_index = static_cast<std::uint16_t>(std::ranges::find(port.pkeys, *pkey) - port.pkeys.begin());
   }
-  channel_.send(sa_agent_, sa, encode_query(query, ++last_id_), kMaxReplyTime);
-  return last_id_;
+  if (needs_grh_) {
+    sa.grh_present = 1;
+    sa.ib_gid = std::bit_cast<umad_gid>(Gid{port.gid.prefix, htobe64(kSaWellKnownGuid)});
+  }
+  return sa;
 }
 
 void LocalPort::on_packet(const Packet& packet, Time now) {

@@ -34,6 +34,8 @@ class LocalPort : private SaLink {
   };
 
   QueryId send(const Query& query) override;
+  ib_mad_addr_t sa_address() const;
+  void log_sa_state(Time now);
   void on_packet(const Packet& packet, Time now);
   void on_report(const Packet& packet, Time now);
   void decline(const Packet& packet);
@@ -44,6 +46,8 @@ class LocalPort : private SaLink {
   PortName name_;
   std::unique_ptr<ibv_context, CloseDevice> verbs_;
   MadChannel channel_;
+  bool needs_grh_;
+  bool sa_was_down_ = false;
   int sa_agent_;
   int port_agent_ = -1;
   QueryId last_id_;

@@ -17,13 +17,15 @@ MadChannel::MadChannel(const PortName& name)
     : name_(name.text()),
       ready_(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")),
       port_(umad_checked(umad_open_port(name.device.c_str(), name.number),
-                         "cannot open " + name_ + " (it takes the ib_umad module and, as a rule, root)")),
-      receiver_([this](const std::stop_token& stop) { receive(stop); }) {}
+                         "cannot open " + name_ + " (it takes the ib_umad module and, as a rule, root)")) {}
 
 MadChannel::~MadChannel() {
-  receiver_.request_stop();
-  receiver_.join();
+  receiver_ = {};  // stops and joins it
   umad_close_port(port_);
+}
+
+void MadChannel::start_receiving() {
+  receiver_ = std::jthread([this](const std::stop_token& stop) { receive(stop); });
 }
 
 int MadChannel::register_class(int management_class) {

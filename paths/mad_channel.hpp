@@ -16,6 +16,7 @@ struct PortName {
   int number = 0;
 
   std::string text() const { return device + ":" + std::to_string(number); }
+  std::strong_ordering operator<=>(const PortName&) const = default;
 };
 
 struct Packet {
@@ -34,6 +35,7 @@ class MadChannel {
 
   // Takes the class's replies and, for the SA's class, its Reports. Gives the agent to send with.
   int register_class(int management_class);
+  void start_receiving();
 
   // With a time limit, a reply is expected.
   template <class Mad>

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "paths/client.hpp"
+#include "paths/protocol.hpp"
 #include "paths/serve.hpp"
 #include "paths/status.hpp"
 #include "paths/table.hpp"
@@ -23,6 +24,7 @@ struct Options {
   std::string destination;
   std::string source;
   std::string pkey = "0xffff";
+  bool wait = false;
   bool all = false;
   bool refresh = false;
   bool json = false;
@@ -120,6 +122,7 @@ std::vector<PortStatus> ports_to_try(const Options& options) {
   const std::optional<Gid> source =
       options.source.empty() ? std::nullopt : std::optional(parse_gid(options.source));
   std::vector<PortStatus> ports = ask_status(options.directory);
+  if (ports.empty()) throw std::runtime_error("the daemon has no port to serve; its log says why");
   std::erase_if(ports,
                 [&](const PortStatus& port) { return source && seen_from(port, *source) != port.gid; });
   if (ports.empty()) throw std::invalid_argument(options.source + " is not a port of this host");
@@ -140,7 +143,7 @@ int get(const Options& options) {
     if (key.destination.prefix != port.gid.prefix) continue;
     in_subnet = true;
     if (options.refresh) client.report_failure(key);
-    const Lookup result = client.wait(key, std::chrono::seconds(30));
+    const Lookup result = client.wait(key, kAnswerLimit + kSilenceLimit);
     if (result.outcome == Outcome::kHit) {
       print(options.all ? array_of(client.cached_paths(key)) : fields(result.record), options);
       return 0;
@@ -186,6 +189,7 @@ int run(int argc, char** argv) {
     command->add_option("--dir", options.directory, "The cache's directory")->capture_default_str();
     if (command != serve_command) command->add_flag("--json", options.json, "Print JSON");
   }
+  serve_command->add_flag("--wait", options.wait, "Keep running if no port can be opened yet, as at boot");
   get_command->add_option("GID", options.destination, "The destination's GID or port GUID")->required();
   get_command->add_option("--source", options.source,
                           "The local port's GID (default: the first with a path)");
@@ -201,7 +205,7 @@ int run(int argc, char** argv) {
   if (options.directory.empty()) throw std::invalid_argument("--dir is empty");
   if (get_command->parsed()) return get(options);
   if (serve_command->parsed()) {
-    serve(options.directory);
+    serve(options.directory, options.wait);
   } else {
     show(options, list_command->parsed());
   }

@@ -4,6 +4,7 @@ namespace sm_ll::paths {
 namespace {
 
 constexpr std::chrono::milliseconds kExpiryPeriod{250};
+constexpr std::chrono::seconds kWaitLimitWithoutAllowance{4};
 
 // A failure report outlives its reporter's patience. It then takes turns as a user of its own, so that
 // reports cannot get round the allowance.
@@ -41,13 +42,13 @@ void PortCache::on_request(const Requester& who, const Message& request, Time no
 
   Job& job = job_for(key)->second;
   job.asked_for = true;
-  job.waiters.push_back({who, request.pkey, now + kAnswerLimit - kExpiryPeriod});
+  job.waiters.push_back({who, request.pkey, now});
   ++waiters_;
   if (report && cached) {
     job.reported = true;
     outdate(key);
   }
-  if (!job.in_flight) turns_.push(who, key);
+  if (!job.query) turns_.push(who, key);
   next_expiry_ = std::min(next_expiry_, now + kExpiryPeriod);
 }
 
@@ -66,7 +67,7 @@ void PortCache::schedule(Jobs::iterator job, Time due) {
 // After a query that settled nothing.
 void PortCache::requeue(Jobs::iterator job, Time now) {
   Job& state = job->second;
-  state.in_flight = state.outdated = false;
+  state.query.reset();
   for (const Waiter& waiter : state.waiters) turns_.push(waiter.who, job->first);
   if (state.refresh && state.reported) {
     turns_.push(kLateReports, job->first);
@@ -91,18 +92,26 @@ void PortCache::answer(const PathKey& key, const Waiter& waiter, Verb verb) {
   answer_(waiter.who, Message(verb, {key.source, key.destination, waiter.pkey}));
 }
 
+// A rank waits for a slow SA, but not for one that rdma_cm may reach where we cannot.
+Duration PortCache::wait_limit(const Waiter& waiter, Time now) const {
+  if (sa_is_down(now)) return kExpiryPeriod;  // enough to find that it is back
+  const bool allowance_spent = turns_.next_use(waiter.who.user) > now;
+  return (allowance_spent ? kWaitLimitWithoutAllowance : kAnswerLimit) - kExpiryPeriod;
+}
+
 void PortCache::expire_waiters(Time now) {
   for (auto job = jobs_.begin(); job != jobs_.end();) {
     Job& state = job->second;
     std::erase_if(state.waiters, [&](const Waiter& waiter) {
-      if (waiter.deadline <= now) answer(job->first, waiter, Verb::kUnavailable);
-      return waiter.deadline <= now;
+      const bool expired = now - waiter.since >= wait_limit(waiter, now);
+      if (expired) answer(job->first, waiter, Verb::kUnavailable);
+      return expired;
     });
     if (state.waiters.empty() && state.reported && !state.refresh) {
       state.refresh = true;
       turns_.push(kLateReports, job->first);
     }
-    const bool abandoned = state.waiters.empty() && !state.refresh && !state.in_flight;
+    const bool abandoned = state.waiters.empty() && !state.refresh && !state.query;
     job = abandoned ? finish(job, Verb::kUnavailable) : std::next(job);
   }
   turns_.prune(
@@ -118,22 +127,19 @@ void PortCache::expire_waiters(Time now) {
 }
 
 Time PortCache::advance(Time now) {
-  const auto late = [&](const auto& flight) { return flight.second.deadline <= now; };
-  for (auto flight = flights_.begin(); (flight = std::ranges::find_if(flights_, late)) != flights_.end();) {
-    on_reply({flight->first, Reply::Status::kSilent, {}}, now);
-  }
+  expire_flights(now);
   if (next_expiry_ <= now) expire_waiters(now);
 
   Time next = next_expiry_;
   if (port_.active) {
     if (subscription_.due() <= now) send(subscription_.next(port_.gid), now);
-    while (next_query_allowed() <= now && send_next_path_query(now)) {
+    while (next_query_allowed(now) <= now && send_next_path_query(now)) {
     }
     const Time work = std::min(turns_.next_turn(), schedule_.empty() ? kNever : schedule_.begin()->first);
-    next = std::min({next, subscription_.due(), std::max(work, next_query_allowed())});
+    next = std::min({next, subscription_.due(), std::max(work, next_query_allowed(now))});
   }
   for (const auto& [id, flight] : flights_) next = std::min(next, flight.deadline);
-  return next;
+  return sa_is_down(now) ? next : std::min(next, health_.down_from());
 }
 
 PortStatus PortCache::status() const {

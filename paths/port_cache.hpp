@@ -8,6 +8,7 @@
 
 #include "paths/fair_queue.hpp"
 #include "paths/protocol.hpp"
+#include "paths/sa_health.hpp"
 #include "paths/status.hpp"
 #include "paths/subscription.hpp"
 #include "paths/table_choice.hpp"
@@ -22,7 +23,6 @@ class PortCache {
   static constexpr std::size_t kMaxInFlight = 4;
   static constexpr std::chrono::microseconds kQueryPeriod{500};
   static constexpr int kQueryBurst = 64;
-  static constexpr std::chrono::seconds kMinPatience{1};
 
   // `answer` is called once for each request, and must not call back.
   PortCache(TableWriter& writer, SaLink& link, Answer answer, std::uint64_t seed);
@@ -39,31 +39,35 @@ class PortCache {
 
   const PortState& port() const { return port_; }
   PortStatus status() const;
+  bool sa_is_down(Time now) const { return health_.down_from() <= now; }
 
  private:
   struct Waiter {
     Requester who;
     std::uint16_t pkey;  // as the client spelt it
-    Time deadline;
+    Time since;
   };
 
   // A pair that must be fetched.
   struct Job {
     std::vector<Waiter> waiters;
-    std::optional<uid_t> payer;  // whose turn sent the query
-    Time due = kNever;           // its place in schedule_
-    bool refresh = false;        // goes on though nobody waits
-    bool asked_for = false;      // else worth a table's reply, but not a query of its own
+    std::optional<QueryId> query;  // in flight, and not overdue
+    Time due = kNever;             // its place in schedule_
+    bool refresh = false;          // goes on though nobody waits
+    bool asked_for = false;        // else worth a table's reply, but not a query of its own
     bool reported = false;
-    bool in_flight = false;
-    bool outdated = false;  // invalidated while in flight
   };
   using Jobs = std::map<PathKey, Job>;
 
+  // A query with no reply yet. Once it is overdue, work goes on as if it were lost, but its reply still
+  // counts.
   struct Flight {
     Query query;
     Time sent;
-    Time deadline;
+    Time deadline;  // of being overdue, and then of being forgotten
+    bool overdue = false;
+    std::optional<uid_t> payer;  // whose turn sent it
+    std::set<Gid> outdated;      // destinations that have changed since
   };
 
   // port_cache.cpp: requests, and the jobs that they make.
@@ -72,15 +76,20 @@ class PortCache {
   void requeue(Jobs::iterator job, Time now);
   Jobs::iterator finish(Jobs::iterator job, Verb verb);
   void answer(const PathKey& key, const Waiter& waiter, Verb verb);
+  Duration wait_limit(const Waiter& waiter, Time now) const;
   void expire_waiters(Time now);
 
   // port_cache_queries.cpp: the talk with the SA.
-  void send(const Query& query, Time now);
-  Time next_query_allowed() const;
+  QueryId send(const Query& query, Time now, std::optional<uid_t> payer = {});
+  Time next_query_allowed(Time now) const;
+  bool expects_table() const;
   bool send_next_path_query(Time now);
-  void note_sa_health(const Reply& reply, Time now);
-  void on_pair_reply(const PathKey& key, const Reply& reply, Time now);
-  void on_table_reply(const PathKey& asked, const Reply& reply);
+  void expire_flights(Time now);
+  void on_failure(QueryId id, const Query& query, Time now);
+  void on_subscription_reply(Reply::Status status, Time now);
+  void on_pair_reply(const Flight& flight, const Reply& reply, Time now);
+  void on_table_reply(const Flight& flight, const Reply& reply);
+  void forget_flights(bool about_paths);
   Verb publish(const PathKey& key, std::span<const PathRecord> paths, bool asked_for);
 
   // port_cache_events.cpp: what makes records stale.
@@ -99,6 +108,7 @@ class PortCache {
   PortState port_;
   Counters counters_;
   Subscription subscription_{jitter_};
+  SaHealth health_{jitter_};
   TableChoice choice_;
 
   Jobs jobs_;
@@ -111,13 +121,8 @@ class PortCache {
   std::set<PathKey> departed_;  // asked for, then gone from the fabric: fetched again when they return
 
   std::map<QueryId, Flight> flights_;
-  std::optional<std::set<Gid>> outdated_in_table_;  // set while a table is in flight
   bool fetched_unsubscribed_ = false;
   Allowance queries_{kQueryPeriod, kQueryBurst};
-  Duration patience_ = kMinPatience;  // for a reply; it grows while replies come late
-  unsigned failures_ = 0;             // rounds of busy or silent replies in a row
-  Time pause_until_;
-  Time short_pause_until_;  // holds instead while a rank waits
 };
 
 }  // namespace sm_ll::paths

@@ -34,9 +34,8 @@ void PortCache::on_port_state(const PortState& state, Time now) {
 }
 
 void PortCache::on_new_sm(Time now) {
-  std::erase_if(flights_, [](const auto& flight) { return !flight.second.query.about_paths(); });
-  failures_ = 0;
-  pause_until_ = short_pause_until_ = {};
+  forget_flights(false);
+  health_.on_new_sm();
   fetched_unsubscribed_ = false;
   const Time due = jittered(now);
   subscription_.start_over(due);
@@ -46,8 +45,11 @@ void PortCache::on_new_sm(Time now) {
 // No answer that is already on its way may be believed for this pair.
 void PortCache::outdate(const PathKey& key) {
   no_path_until_.erase(key);
-  if (outdated_in_table_) outdated_in_table_->insert(key.destination);
-  if (const auto job = jobs_.find(key); job != jobs_.end()) job->second.outdated = job->second.in_flight;
+  for (auto& [id, flight] : flights_) {
+    const PathKey& asked = flight.query.key;
+    const bool table = flight.query.kind == Query::Kind::kTable;
+    if (table ? asked.pkey == key.pkey : asked == key) flight.outdated.insert(key.destination);
+  }
 }
 
 void PortCache::refresh(const PathKey& key, Time due) {
@@ -59,14 +61,12 @@ void PortCache::refresh(const PathKey& key, Time due) {
 }
 
 void PortCache::refresh_all(Time due, const std::optional<PathKey>& fresh) {
-  // With their flights forgotten, the replies to earlier queries match nothing.
-  std::erase_if(flights_, [](const auto& flight) { return flight.second.query.about_paths(); });
-  outdated_in_table_.reset();
+  forget_flights(true);
   no_path_until_.clear();
   choice_.forget_tables();
   for (auto job = jobs_.begin(); job != jobs_.end();) {
     const auto current = job++;
-    if (current->second.in_flight) requeue(current, due);
+    if (current->second.query) requeue(current, due);
   }
 
   std::vector<PathKey> keys = cached_keys();

@@ -17,19 +17,25 @@ inline constexpr std::uint32_t kProtocolVersion = 1;
 // A client keeps at most this many requests unanswered, so the answers always fit its socket.
 inline constexpr std::size_t kRequestWindow = 64;
 
-// The daemon answers each request within the first limit; a client gives a silent daemon up after the second.
-inline constexpr std::chrono::seconds kAnswerLimit{4};
+// The daemon answers each request within this time. It is long because rdma_cm would queue at the same SA,
+// and once for each rank.
+inline constexpr std::chrono::seconds kAnswerLimit{60};
+
+// Meanwhile it sends heartbeats, by which a client tells a slow SA from a hung daemon.
+inline constexpr std::chrono::seconds kHeartbeatPeriod{2};
 inline constexpr std::chrono::seconds kSilenceLimit{6};
 
 enum class Verb : std::uint16_t {
   // To the daemon.
   kResolve = 1,
   kReportFailure,
-  kStatus,  // answered with one packet: a PortStatus for each port
+  kStatus,  // answered with one packet: a PortStatus for each port, and one byte so that it is never empty
   // From the daemon: exactly one for each kResolve and kReportFailure.
   kPublished,
   kNoPath,
   kUnavailable,
+  // From the daemon, to a client that waits. It answers nothing.
+  kHeartbeat,
 };
 
 struct Message {

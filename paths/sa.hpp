@@ -38,8 +38,8 @@ inline constexpr std::uint16_t kTrapOutOfService = 65;
 // The most that a query's NumbPath field can ask for.
 inline constexpr unsigned kMaxPathsOfPair = 127;
 
-// A link goes on listening this long, so that a slow SA can be told from a silent one.
-inline constexpr std::chrono::seconds kMaxReplyTime{20};
+// A link listens this long for a reply. The kernel drops one that comes later.
+inline constexpr std::chrono::seconds kMaxReplyTime{60};
 
 struct Query {
   enum class Kind : std::uint8_t {

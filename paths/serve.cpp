@@ -5,11 +5,9 @@
 #include <sys/stat.h>
 
 #include <csignal>
-#include <cstdio>
-#include <list>
 
-#include "paths/listener.hpp"
-#include "paths/local_port.hpp"
+#include "paths/log.hpp"
+#include "paths/port_set.hpp"
 
 namespace sm_ll::paths {
 namespace {
@@ -50,62 +48,54 @@ FileDescriptor claim(const std::string& directory) {
 
 class Daemon {
  public:
-  Daemon(const std::string& directory, const std::vector<PortName>& names)
-      : writer_(std::in_place, directory), listener_(directory) {
-    for (const PortName& name : names) {
-      const LocalPort& port = ports_.emplace_back(
-          name, *writer_, [this](const Requester& who, const Message& message) { answer(who, message); });
-      for (const int descriptor : port.descriptors()) listener_.watch(descriptor);
-      std::fprintf(stderr, "sm_ll-paths: serving %s in %s\n", name.text().c_str(), directory.c_str());
-    }
+  explicit Daemon(const std::string& directory)
+      : writer_(std::in_place, directory), listener_(directory), ports_(*writer_, listener_) {
+    ports_.open_new_ports(Clock::now());
   }
 
   // The table dies before the sockets close, or clients would think that they had been turned away.
   ~Daemon() { writer_.reset(); }
 
+  bool has_ports() const { return !ports_.empty(); }
+
   void run_until(const FileDescriptor& stop) {
     listener_.watch(stop.get());
     for (signalfd_siginfo signal{}; read(stop.get(), &signal, sizeof signal) < 0;) {
-      Time next = kNever;
-      for (LocalPort& port : ports_) next = std::min(next, port.advance(Clock::now()));
-      listener_.wait(next, [this](const Requester& who, const Message& request) { handle(who, request); });
+      listener_.wait(ports_.advance(Clock::now()),
+                     [this](const Requester& who, const Message& request) { handle(who, request); });
     }
   }
 
  private:
-  void answer(const Requester& who, const Message& message) {
-    listener_.answer(who, std::as_bytes(std::span(&message, 1)));
-  }
-
   void handle(const Requester& who, const Message& request) {
-    if (request.verb == Verb::kStatus) {
-      std::vector<PortStatus> statuses;
-      for (const LocalPort& port : ports_) statuses.push_back(port.status());
-      return listener_.answer(who, std::as_bytes(std::span(statuses)));
-    }
-    for (LocalPort& port : ports_) {
-      if (port.cache().port().gid == request.source)
-        return port.cache().on_request(who, request, Clock::now());
-    }
-    answer(who, Message(Verb::kUnavailable, request.key()));
+    const Time now = Clock::now();
+    const bool status = request.verb == Verb::kStatus;
+    if (status || ports_.cache_of(request.source) == nullptr) ports_.open_new_ports(now);
+    if (status) return listener_.answer(who, ports_.statuses());
+    if (PortCache* cache = ports_.cache_of(request.source)) return cache->on_request(who, request, now);
+    listener_.answer(who, Message(Verb::kUnavailable, request.key()));
   }
 
   std::optional<TableWriter> writer_;
   Listener listener_;
-  std::list<LocalPort> ports_;
+  PortSet ports_;
 };
 
 }  // namespace
 
-void serve(const std::string& directory) {
+void serve(const std::string& directory, bool wait_for_ports) {
   const FileDescriptor stop = take_stop_signals();
-  const std::vector<PortName> names = infiniband_ports();
-  if (names.empty()) {
+  if (!wait_for_ports && infiniband_ports().empty()) {
     throw std::runtime_error(
         "this host has no InfiniBand port. RoCE has no subnet manager and needs no cache");
   }
   const FileDescriptor lock = claim(directory);
-  Daemon(directory, names).run_until(stop);
+  Daemon daemon(directory);
+  if (!daemon.has_ports()) {
+    if (!wait_for_ports) throw std::runtime_error("no InfiniBand port could be opened");
+    log_line("no InfiniBand port yet; a rank's first lookup will open it");
+  }
+  daemon.run_until(stop);
 }
 
 }  // namespace sm_ll::paths

@@ -23,12 +23,12 @@ Query Subscription::next(const Gid& port) {
   return {Query::Kind::kSubscribe, {port, {}}, step_ == Step::kArrivals ? kTrapInService : kTrapOutOfService};
 }
 
-bool Subscription::on_reply(const Reply& reply, Time now) {
+bool Subscription::on_answer(Reply::Status status, Time now) {
   asking_ = false;
-  if (complete() && reply.status == Reply::Status::kNoRecords) return true;
+  if (complete() && status == Reply::Status::kNoRecords) return true;
 
   Duration pause = kCheckPeriod + jitter_.up_to(kCheckPeriod / 3);
-  if (reply.status == Reply::Status::kOk) {
+  if (status == Reply::Status::kOk) {
     step_ = step_ == Step::kArrivals ? Step::kDepartures : Step::kSubscribed;
     if (complete()) {
       failures_ = 0;
@@ -37,10 +37,14 @@ bool Subscription::on_reply(const Reply& reply, Time now) {
     }
   } else {
     ++failures_;
-    if (reply.worth_retrying()) pause = jitter_.backoff(failures_, 2 * kCheckPeriod);
   }
   due_ = std::min(due_, now + pause);
   return false;
+}
+
+void Subscription::on_failure(Time now) {
+  asking_ = false;
+  due_ = std::min(due_, now + jitter_.backoff(++failures_, 2 * kCheckPeriod));
 }
 
 }  // namespace sm_ll::paths

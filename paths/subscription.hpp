@@ -28,8 +28,10 @@ class Subscription {
   Time due() const { return asking_ ? kNever : due_; }
   Query next(const Gid& port);
 
-  // True if the reply shows that the SM has forgotten us.
-  bool on_reply(const Reply& reply, Time now);
+  // True if the answer shows that the SM has forgotten us.
+  bool on_answer(Reply::Status status, Time now);
+  // The SA is busy, or the query is overdue.
+  void on_failure(Time now);
 
  private:
   enum class Step : std::uint8_t { kArrivals, kDepartures, kSubscribed };

@@ -1,4 +1,4 @@
-// Decides when one GetTable takes fewer packets than a Get for each miss.
+// Decides when one GetTable is better than a Get for each miss.
 //
 // Nobody knows how long a burst will last. Fetching the table once the burst's Gets, made and waiting,
 // cost as much as the table is never worse than twice the best choice.
@@ -33,19 +33,19 @@ class TableChoice {
     partition.last_fetch = now;
   }
 
-  bool table_is_cheaper(std::uint16_t pkey, unsigned lmc, Time now) {
+  bool table_is_better(const PortState& port, std::uint16_t pkey, Time now) {
+    const unsigned lmc = port.lmc;
     const Partition& partition = partitions_[pkey];
     const std::size_t misses = partition.waiting + partition.burst_at(now);
     const std::size_t get_packets = lmc == 0 ? 2 : table_packets(paths_of_pair(lmc));
     const std::size_t records = (highest_lid_ >> lmc) * paths_of_pair(lmc);
-    return partition.tries_left > 0 && misses >= kMinBurst && misses * get_packets >= table_packets(records);
+    return partition.tries_left > 0 && misses >= kMinBurst &&
+           misses * get_packets >= table_packets(records) && has_all_peers(port, pkey);
   }
 
+  void table_sent(std::uint16_t pkey) { --partitions_[pkey].tries_left; }
   // What a table left out, a second one would leave out too.
-  void table_ended(std::uint16_t pkey, bool worth_retrying) {
-    unsigned& tries_left = partitions_[pkey].tries_left;
-    tries_left = worth_retrying ? tries_left - 1 : 0;
-  }
+  void table_answered(std::uint16_t pkey) { partitions_[pkey].tries_left = 0; }
 
   void forget_tables() {
     for (auto& [pkey, partition] : partitions_) partition = {.waiting = partition.waiting, .last_fetch = {}};
@@ -56,6 +56,14 @@ class TableChoice {
  private:
   static constexpr std::size_t kMinBurst = 32;  // below it the estimate of the fabric means little
   static constexpr std::chrono::seconds kBurstGap{5};
+
+  // For a table, OpenSM logs an error for each port that shares another partition with ours but not this
+  // one. A table with no P_Key would be quiet, but it misses the QoS rules that match by P_Key.
+  static bool has_all_peers(const PortState& port, std::uint16_t pkey) {
+    return pkey == kDefaultPkey || std::ranges::all_of(port.pkeys, [&](std::uint16_t held) {
+             return held == pkey || partition_of(held) == 0;
+           });
+  }
 
   struct Partition {
     std::size_t waiting = 0;

@@ -1,6 +1,9 @@
+add_library(paths_simulated_fabric STATIC EXCLUDE_FROM_ALL simulated_fabric.cpp)
+target_link_libraries(paths_simulated_fabric PUBLIC sm_ll_paths_cache)
+
 # Not built by default: cmake --build build --target paths_benchmarks
 add_executable(paths_sa_packets EXCLUDE_FROM_ALL sa_packets.cpp)
-target_link_libraries(paths_sa_packets PRIVATE sm_ll_paths_cache)
+target_link_libraries(paths_sa_packets PRIVATE paths_simulated_fabric)
 add_custom_target(paths_benchmarks DEPENDS paths_sa_packets)
 
 find_package(benchmark QUIET)

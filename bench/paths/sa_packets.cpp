@@ -1,111 +1,72 @@
-// paths_sa_packets [NODES [RANKS_PER_NODE]]
-// The packets that the SA sends and receives for a ring job and an all-to-all job, under three policies.
+// paths_sa_packets [NODES [RANKS_PER_NODE [MILLISECONDS_PER_TABLE]]]
+// The load on the one SA of a fabric whose nodes all run the cache, and its packets under two other policies.
 #include <cstdio>
 
-#include "bench/paths/simulated_node.hpp"
+#include "bench/paths/simulated_fabric.hpp"
 
 using namespace sm_ll::paths;
 
 namespace {
 
+using Pattern = SimulatedFabric::Pattern;
+
 constexpr std::size_t kIdleHours = 24;
 constexpr std::size_t kReloadsPerHour = 4;
 
-// The other nodes that one rank sends to, in order, and how many ranks it sends to on each.
-struct Peers {
-  std::vector<std::size_t> nodes;
-  std::size_t ranks_on_each = 1;
-};
+double seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
-struct Shape {
-  std::size_t nodes;
-  std::size_t ranks;
-};
-
-Peers ring(Shape shape, std::size_t node, std::size_t rank) {
-  Peers peers;
-  if (rank == 0) peers.nodes.push_back((node + shape.nodes - 1) % shape.nodes);
-  if (rank == shape.ranks - 1) peers.nodes.push_back((node + 1) % shape.nodes);
-  return peers;
+void print(const char* phase, const SimulatedFabric::Cost& cost) {
+  std::printf("| %s | %.1f | %zu | %zu | %zu | %.1f | %.1f | %zu | %zu |\n", phase, seconds(cost.time),
+              cost.sa.tables, cost.sa.other_queries, cost.packets, seconds(cost.sa.busy),
+              seconds(cost.sa.max_wait), cost.sa.dropped, cost.fallbacks);
+  std::fflush(stdout);
 }
 
-Peers all_to_all(Shape shape, std::size_t node, std::size_t) {
-  Peers peers{{}, shape.ranks};
-  for (std::size_t step = 1; step < shape.nodes; ++step) peers.nodes.push_back((node + step) % shape.nodes);
-  return peers;
+void simulate(std::size_t nodes, std::size_t ranks, Duration table_time) {
+  std::puts(
+      "| Phase | Takes, s | Tables | Other queries | Packets | SA busy, s | Longest wait, s | Dropped |"
+      " Pairs left to rdma_cm |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+  SimulatedFabric fabric(nodes, table_time);
+  print("The daemons start", fabric.start_daemons());
+  print("A ring job", fabric.run_job(Pattern::kRing, ranks));
+  print("An all-to-all job", fabric.run_job(Pattern::kAllToAll, ranks));
+  print("That job again", fabric.run_job(Pattern::kAllToAll, ranks));
+  print("An idle day", fabric.idle_for(std::chrono::hours(kIdleHours)));
+  print("A new SM changes every LID", fabric.restart_sm());
+  print("All-to-all in a partition", fabric.run_job(Pattern::kAllToAll, ranks, SimulatedFabric::kPartition));
+  std::printf("\nTrue records of %zu: %zu in the default partition, %zu in the other.\n", nodes * (nodes - 1),
+              fabric.true_records(), fabric.true_records(SimulatedFabric::kPartition));
 }
 
-// Each rank looks up its peers with as many misses open as a client allows. Returns the packets.
-std::size_t run_job(SimulatedNode& node, const std::vector<Peers>& ranks) {
-  const std::size_t before = node.packets;
-  std::vector<std::size_t> next(ranks.size());
-  std::vector<std::size_t> open(ranks.size());
-  for (bool waiting = true; waiting;) {
-    waiting = false;
-    for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-      while (next[rank] < ranks[rank].nodes.size() && open[rank] < kRequestWindow) {
-        const PathKey key = node.key_to(ranks[rank].nodes[next[rank]++]);
-        if (!node.writer.table().find(key).empty()) continue;
-        node.cache.on_request({0, rank}, Message(Verb::kResolve, key), node.now);
-        ++open[rank];
-      }
-      waiting |= open[rank] > 0;
-    }
-    if (waiting) node.step(kNever);
-    for (const auto& [who, answer] : std::exchange(node.answers, {})) {
-      if (answer.verb != Verb::kPublished) throw std::runtime_error("a rank got no path");
-      --open[who.client];
-    }
-  }
-  return node.packets - before;
-}
-
-void compare(const char* job, Shape shape, Peers (*peers_of)(Shape, std::size_t, std::size_t)) {
-  std::size_t connections = 0;
-  std::size_t start = 0;
-  std::size_t first = 0;
-  std::size_t second = 0;
-  std::size_t idle = 0;
-  for (std::size_t host = 0; host < shape.nodes; ++host) {
-    std::vector<Peers> ranks;
-    for (std::size_t rank = 0; rank < shape.ranks; ++rank) {
-      const Peers& peers = ranks.emplace_back(peers_of(shape, host, rank));
-      connections += peers.nodes.size() * peers.ranks_on_each;
-    }
-    SimulatedNode node(host, shape.nodes);
-    node.run_for(std::chrono::seconds(10));
-    start += node.packets;
-    first += run_job(node, ranks);
-    second += run_job(node, ranks);
-    const std::size_t before = node.packets;
-    node.run_for(std::chrono::hours(kIdleHours));
-    idle += node.packets - before;
-  }
-  connections /= 2;  // only the end that connects resolves a route
-
-  const std::size_t reload = shape.nodes * table_packets(shape.nodes);
-  const char* row = "| %s | %s | %zu | %zu | %zu | %zu | %s |\n";
-  std::printf(row, job, "no cache", 0UL, 2 * connections, 2 * connections, 0UL, "extrapolated");
-  std::printf(row, job, "timed reload", reload, 0UL, 0UL, kReloadsPerHour * reload, "extrapolated");
-  std::printf(row, job, "sm_ll-paths", start, first, second, idle / kIdleHours, "counted");
+void extrapolate(std::size_t nodes, std::size_t ranks) {
+  const std::size_t connections = nodes * (nodes - 1) * ranks * ranks / 2;  // only the caller asks
+  std::printf(
+      "\nA Get is two packets, and a table's RMPP packets are worked out from its length. By arithmetic:\n"
+      "no cache costs %zu packets for each ring job and %zu for each all-to-all job;\n"
+      "a table for each node every 15 minutes costs %zu packets a day.\n",
+      2 * nodes, 2 * connections, kIdleHours * kReloadsPerHour * nodes * table_packets(nodes));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const Shape shape{argc > 1 ? std::strtoul(argv[1], nullptr, 10) : 1000,
-                    argc > 2 ? std::strtoul(argv[2], nullptr, 10) : 32};
-  if (shape.nodes < 3 || shape.nodes > 49151 || shape.ranks < 1 || shape.ranks > 512) {
-    std::fprintf(stderr, "usage: %s [NODES, 3 to 49151 [RANKS_PER_NODE, 1 to 512]]\n", argv[0]);
+  const auto argument = [&](int index, std::size_t preset) {
+    return argc > index ? std::strtoul(argv[index], nullptr, 10) : preset;
+  };
+  const std::size_t nodes = argument(1, 1000);
+  const std::size_t ranks = argument(2, 32);
+  const std::size_t table_ms = argument(3, 10);
+  // Memory grows with the square of the nodes.
+  if (nodes < 3 || nodes > 4000 || ranks < 1 || ranks > 512 || table_ms < 1 || table_ms > 1000) {
+    std::fprintf(
+        stderr,
+        "usage: %s [NODES, 3 to 4000 [RANKS_PER_NODE, 1 to 512 [MILLISECONDS_PER_TABLE, 1 to 1000]]]\n",
+        argv[0]);
     return 2;
   }
-  std::printf("SA packets, both ways, for %zu nodes of %zu ranks\n\n", shape.nodes, shape.ranks);
-  std::puts("| Job | Policy | Daemons start | First job | Second job | Idle hour | Figures |");
-  std::puts("|---|---|--:|--:|--:|--:|---|");
-  compare("ring", shape, ring);
-  compare("all-to-all", shape, all_to_all);
-  std::puts(
-      "\nCounted: every query of every node's cache, run on simulated time against a stand-in SA.\n"
-      "Extrapolated: one Get for each connection; one table for each node every 15 minutes.\n"
-      "In all rows a Get is two packets, and a table's RMPP packets are worked out from its length.");
+  std::printf(
+      "%zu nodes of %zu ranks on one SA that needs %zu ms for a table and %ld us for any other query\n\n",
+      nodes, ranks, table_ms, SharedSa::kQueryTime.count());
+  simulate(nodes, ranks, std::chrono::milliseconds(table_ms));
+  extrapolate(nodes, ranks);
 }

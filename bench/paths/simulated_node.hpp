@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "bench/paths/shared_sa.hpp"
 #include "paths/port_cache.hpp"
 
 namespace sm_ll::paths {
@@ -39,7 +40,8 @@ class ScratchDirectory {
   std::string path_ = "/tmp/sm_ll-paths-XXXXXX";
 };
 
-// Host h has the LIDs from (h + 1) << LMC. A reply is made when the query is sent and arrives `delay` later.
+// Host h has the LIDs from (h + 1) << LMC. A reply is made when the query is sent. It arrives `delay` later,
+// and after its turn at the shared SA if there is one.
 class SimulatedNode : private SaLink {
  public:
   SimulatedNode(std::size_t host, std::size_t hosts, std::uint8_t lmc = 0)
@@ -59,14 +61,21 @@ class SimulatedNode : private SaLink {
     return {port.gid, host_gid(host), pkey};
   }
 
-  // Runs up to the next moment at which anything happens, but not past `end`.
-  void step(Time end) {
+  // Does what is due, and says when anything happens next.
+  Time next_event() {
     const Time due = cache.advance(now);
-    now = std::max(now, std::min({due, end, replies_.empty() ? kNever : replies_.begin()->first}));
-    while (!replies_.empty() && replies_.begin()->first <= now) {
+    return std::max(now, std::min(due, awaits_reply() ? replies_.begin()->first : kNever));
+  }
+  void move_to(Time time) {
+    now = time;
+    while (awaits_reply() && replies_.begin()->first <= now) {
       cache.on_reply(replies_.extract(replies_.begin()).mapped(), now);
     }
   }
+  bool awaits_reply() const { return !replies_.empty(); }
+
+  // Runs up to the next event, but not past `end`.
+  void step(Time end) { move_to(std::min(next_event(), end)); }
   void run_for(Duration time) {
     for (const Time end = now + time; now < end;) step(end);
     cache.advance(now);
@@ -76,6 +85,7 @@ class SimulatedNode : private SaLink {
   std::vector<std::size_t> lids;  // 0 for a host that is down
   PortState port;
   bool subscribed = false;
+  SharedSa* shared_sa = nullptr;
   std::size_t table_cut = SIZE_MAX;
   Duration delay = std::chrono::microseconds(100);
   std::function<std::optional<Reply::Status>(const Query&)> fault = [](auto&) { return std::nullopt; };
@@ -114,12 +124,15 @@ class SimulatedNode : private SaLink {
 
   QueryId send(const Query& query) override {
     queries.emplace_back(now, query);
-    const std::optional<Reply::Status> failure = fault(query);
+    const std::optional<Time> served = shared_sa != nullptr ? shared_sa->accept(query, now) : now;
+    const std::optional<Reply::Status> failure = served ? fault(query) : Reply::Status::kSilent;
     Reply reply = failure ? Reply{.status = *failure, .records = {}} : answer(query);
     const bool single = query.kind == Query::Kind::kPath || query.kind == Query::Kind::kSubscribe;
     packets += single ? 2 : table_packets(reply.records.size());
     reply.id = ++last_id_;
-    if (reply.status != Reply::Status::kSilent) replies_.emplace(now + delay, std::move(reply));
+    if (reply.status != Reply::Status::kSilent && *served + delay < now + kMaxReplyTime) {
+      replies_.emplace(*served + delay, std::move(reply));
+    }
     return last_id_;
   }
 

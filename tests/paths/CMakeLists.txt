@@ -8,7 +8,7 @@ add_library(paths_sa_tap MODULE sa_tap.cpp)
 target_link_libraries(paths_sa_tap PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(paths_unit_tests policy_test.cpp table_test.cpp)
-target_link_libraries(paths_unit_tests PRIVATE sm_ll_paths_cache GTest::gtest_main)
+target_link_libraries(paths_unit_tests PRIVATE paths_simulated_fabric GTest::gtest_main)
 target_compile_options(paths_unit_tests PRIVATE -O0)  # a third of the compile time
 add_test(NAME paths.unit COMMAND paths_unit_tests)
 set_tests_properties(paths.unit PROPERTIES TIMEOUT 180)
@@ -31,6 +31,7 @@ endfunction()
 add_simulator_test(changes ${python} on_opensm.py Changes)
 add_simulator_test(load ${python} on_opensm.py Load)
 add_simulator_test(several_paths ${python} on_opensm.py Paths)
+add_simulator_test(ports ${python} on_opensm.py Ports)
 add_simulator_test(faults ${python} on_opensm.py Faults)
 
 if(TARGET mca_btl_openib)

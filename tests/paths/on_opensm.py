@@ -1,8 +1,10 @@
 """The daemon against a real OpenSM on ibsim. Each class is one test of ctest's."""
 
+import configparser
 import os
 import random
 import re
+import shlex
 import signal
 import socket
 import struct
@@ -19,7 +21,17 @@ GET_PATH = "01 35 "
 GET_TABLE = "12 35 ::"
 NO_PATH, USAGE, FAILURE = 1, 2, 3
 QUIET_SECONDS = 1.5  # in which an idle daemon must send nothing
-CLIENT_REREGISTER = 17  # an ibv_event_type
+DEVICE_FATAL, CLIENT_REREGISTER = 8, 17  # of ibv_event_type
+SEARCH_PERIOD, SILENCE_LIMIT, DOWN_AFTER = 5, 6, 30  # seconds
+RESOLVE = 1
+
+
+def request(verb: int, pkey: int, source: bytes, destination: bytes) -> bytes:
+    return struct.pack("=IHH", 1, verb, pkey) + source + destination
+
+
+def output_of(option: str) -> str:
+    return subprocess.check_output([os.environ["SM_LL_PATHS"], option], text=True, timeout=PATIENCE)
 
 
 class Scenario(unittest.TestCase):
@@ -32,6 +44,7 @@ class Scenario(unittest.TestCase):
             sm_options += ("-P", "partitions")
         self.fabric.start_sm(*sm_options)
         self.daemon = Daemon(self.fabric)
+        self.daemon.be_patient()
 
     def assert_all_true(self, at_least: int) -> None:
         """Every cached record is saquery's."""
@@ -42,10 +55,18 @@ class Scenario(unittest.TestCase):
         self.assertEqual([(ours, real) for ours, real in zip(records, truth) if [ours] != real], [])
 
     def restart_sm(self, lids: dict[int, int], host: int = 0) -> None:
+        self.daemon.be_patient(False)
         self.fabric.stop_sm()
         for changed, lid in lids.items():
             self.fabric.assign_lid(changed, lid)
         self.fabric.start_sm(host=host)
+        self.daemon.be_patient()
+
+    def connect(self) -> socket.socket:
+        client = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        client.settimeout(PATIENCE)
+        client.connect(str(self.daemon.directory / "socket"))
+        return client
 
     def cached(self, host: int) -> list[Record]:
         return [record for record in self.daemon.json("list") if record["dgid"] == gid(host)]
@@ -141,6 +162,20 @@ class Paths(Scenario):
             self.assertEqual(daemon.run("get", "--pkey", pkey, gid(host)).returncode, NO_PATH)
         self.assertEqual(len(daemon.json("list")), 3)
 
+    def test_a_burst_in_a_partition_logs_no_error_in_opensm(self) -> None:
+        members = range(LOCAL_HOST, 50)
+        rule = ", ".join(f"{guid(host):#x}=full" for host in members)
+        self.start(8, 8, partitions=f"Default=0x7fff : ALL=full ;\nJob=0x10 : {rule} ;\n")
+        self.daemon.start()
+        source = socket.inet_pton(socket.AF_INET6, gid(LOCAL_HOST))
+        client = self.connect()
+        for host in members:
+            client.send(request(RESOLVE, 0x8010, source, socket.inet_pton(socket.AF_INET6, gid(host))))
+        wait_for("the requests", lambda: self.daemon.port()["requests"] == len(members))
+        self.daemon.wait_until_settled()
+        self.assertEqual(len(self.daemon.json("list")), len(members))
+        self.assertEqual(re.findall(r"ERR 1F.*", self.fabric.log("opensm")), [])
+
     def test_a_restart_that_the_kernel_announces(self) -> None:
         self.start(2, 4)
         os.mkfifo(self.daemon.tap / "events")
@@ -152,16 +187,60 @@ class Paths(Scenario):
         self.assertEqual(self.cached(5)[0]["dlid"], 100)
 
 
+class Ports(Scenario):
+    def setUp(self) -> None:
+        self.start(2, 4)
+
+    def assert_served(self, host: int) -> None:
+        self.assertEqual([self.daemon.json("get", gid(host))], self.fabric.saquery(gid(host)))
+
+    def test_one_that_requires_a_grh(self) -> None:
+        os.mkfifo(self.daemon.tap / "events")
+        (self.daemon.tap / "grh").touch()
+        self.daemon.start()
+        self.assert_served(5)
+
+    def test_one_that_cannot_be_opened_leaves_the_others_served(self) -> None:
+        (self.daemon.tap / "devices").write_text("broken0 ibsim0")
+        self.daemon.start().skip(SEARCH_PERIOD)
+        self.assert_served(5)
+        self.assertEqual(self.fabric.log("daemon").count("cannot open broken0:1"), 1)
+
+    def test_one_that_fails_is_withdrawn_and_comes_back(self) -> None:
+        os.mkfifo(self.daemon.tap / "events")
+        self.daemon.start()
+        self.assert_served(5)
+        (self.daemon.tap / "devices").write_text("")
+        (self.daemon.tap / "events").write_bytes(bytes([DEVICE_FATAL]))
+        self.daemon.wait_for_log("ibsim0 has failed")
+        self.assertEqual(self.daemon.json("list"), [])
+        (self.daemon.tap / "devices").unlink()
+        self.daemon.skip(SEARCH_PERIOD)
+        self.assert_served(5)
+
+    def test_the_unit_starts_before_the_adapter_and_serves_it_later(self) -> None:
+        unit = configparser.ConfigParser(strict=False)
+        unit.read(Path(__file__).parents[2] / "paths/sm_ll-paths.service.in")
+        self.assertEqual([key for key in unit["Unit"] if key.startswith("condition")], [])
+        (self.daemon.tap / "devices").write_text("")
+        self.daemon.launch(*shlex.split(unit["Service"]["ExecStart"])[1:], sign="no InfiniBand port")
+        self.assertIn("no port to serve", self.daemon.run("get", gid(5)).stderr)
+        (self.daemon.tap / "devices").unlink()
+        self.daemon.skip(SEARCH_PERIOD)
+        self.daemon.run_ranks(1, [5])
+        self.assertEqual(self.cached(5), self.fabric.saquery(gid(5)))
+
+    def test_with_none_to_serve_it_ends_unless_told_to_wait(self) -> None:
+        for devices, cause in [("", "has no InfiniBand port"), ("broken0", "cannot open broken0:1")]:
+            (self.daemon.tap / "devices").write_text(devices)
+            self.daemon.launch("serve", sign=cause)
+            self.assertEqual(self.daemon.process.wait(PATIENCE), FAILURE)
+
+
 class Faults(Scenario):
     def setUp(self) -> None:
         self.start(2, 4)
         self.daemon.start()
-
-    def connect(self) -> socket.socket:
-        client = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        client.settimeout(PATIENCE)
-        client.connect(str(self.daemon.directory / "socket"))
-        return client
 
     def test_a_busy_then_silent_sa_is_not_no_path(self) -> None:
         known = self.daemon.json("get", gid(2))
@@ -171,10 +250,22 @@ class Faults(Scenario):
             wait_for("a second try", lambda: self.daemon.port()["busy_replies"] >= 2)
             (self.daemon.tap / "busy").rename(self.daemon.tap / "silent")
             self.assertEqual(self.daemon.json("get", gid(2)), known)
+            self.daemon.skip(DOWN_AFTER)
             self.assertEqual(result.result().returncode, FAILURE)
-        self.assertLessEqual(len(self.daemon.packets()), 12)
+        self.daemon.wait_for_log("has been silent or busy for 30 s")
         (self.daemon.tap / "silent").unlink()
+        self.daemon.skip(DOWN_AFTER)  # past the pause before the next try
         self.assertEqual([self.daemon.json("get", gid(3))], self.fabric.saquery(gid(3)))
+
+    def test_a_rank_outwaits_a_slow_sa(self) -> None:
+        assert self.fabric.sm
+        self.fabric.sm.send_signal(signal.SIGSTOP)
+        with ThreadPoolExecutor(1) as pool:
+            result = pool.submit(self.daemon.json, "get", gid(3))
+            wait_for("the query", lambda: self.daemon.port()["path_queries"])
+            time.sleep(SILENCE_LIMIT + 1.5)
+            self.fabric.sm.send_signal(signal.SIGCONT)
+            self.assertEqual([result.result()], self.fabric.saquery(gid(3)))
 
     def test_malformed_requests_end_only_their_connection(self) -> None:
         noise = random.Random(1)
@@ -195,7 +286,7 @@ class Faults(Scenario):
             with self.connect() as client:
                 for number in range(64):
                     nowhere = source[:8] + struct.pack(">II", connection + 1, number)
-                    client.send(struct.pack("=IHH", 1, 1 + number % 2, 0xFFFF) + source + nowhere)
+                    client.send(request(RESOLVE + number % 2, 0xFFFF, source, nowhere))
         wait_for("the last request", lambda: self.daemon.port()["requests"] == 64000)
         self.assertLess(resident_kib() - before, 16 * 1024)
         self.assertLess(len(self.daemon.packets()), 50 + 5 * (time.monotonic() - start))
@@ -222,6 +313,8 @@ class Faults(Scenario):
         self.assertEqual(daemon.packets()[-2:], ["02 03 "] * 2)
 
     def test_what_operators_type(self) -> None:
+        self.assertRegex(output_of("--version"), r"\d+\.\d+\.\d+\n")
+        self.assertIn("Print the path to one port", output_of("--help"))
         record = self.daemon.json("get", gid(2))
         line = self.daemon.run("get", gid(2)).stdout
         self.assertRegex(line, rf"^dlid={record['dlid']} sl=0 mtu=2048 .*\n$")

@@ -1,7 +1,7 @@
 // What the daemon asks the SA and when, on simulated time.
 #include <gtest/gtest.h>
 
-#include "bench/paths/simulated_node.hpp"
+#include "bench/paths/simulated_fabric.hpp"
 
 namespace sm_ll::paths {
 namespace {
@@ -122,6 +122,21 @@ TEST(Partitions, MembershipIsThePortsOwn) {
   node.run_for(2s);
   EXPECT_TRUE(node.paths(5, 0x8001).empty());
   EXPECT_FALSE(node.paths(5, 0x7fff).empty());
+}
+
+TEST(Partitions, GetATableOnlyIfNoPeerCanBeOutsideThem) {
+  using Keys = std::vector<std::uint16_t>;
+  for (const auto& [held, tables] : {std::pair{Keys{0xffff, 0x8001}, 1},
+                                     {Keys{0x7fff, 0, 0x8000}, 1},
+                                     {Keys{0x8001, 0x7fff}, 0},
+                                     {Keys{0x7fff, 0x8001}, 0}}) {
+    Node node;
+    node.set_pkeys(held);
+    for (std::size_t host = 0; host < 500; ++host) node.ask(host, Verb::kResolve, {}, held[0]);
+    node.run_for(2s);
+    EXPECT_EQ(node.sent(Kind::kTable), tables);
+    EXPECT_EQ(node.answered(Verb::kPublished), 500);
+  }
 }
 
 TEST(Idle, CostsAtMostOnePacketInFiveMinutes) {
@@ -254,18 +269,35 @@ TEST(Trouble, BacksOffAndIsNeverNoPath) {
   for (const Status status : {Status::kSilent, Status::kBusy}) {
     Node node;
     node.fail_with(status);
-    for (const Time end = node.now + 60s; node.now < end;) {
-      const std::size_t before = node.answers.size();
-      for (std::size_t host = 0; host < 20; ++host) node.ask(host);
-      node.run_for(kAnswerLimit);
-      ASSERT_EQ(node.answers.size(), before + 20);
-    }
-    EXPECT_EQ(node.answered(Verb::kUnavailable), std::ssize(node.answers));
+    for (const Time end = node.now + 60s; node.now < end; node.run_for(1s)) node.fetch(20);
+    EXPECT_EQ(node.answered(Verb::kUnavailable), 15 * 20);
     EXPECT_LE(node.queries.size(), 70U);
     node.fail_with({});
     node.fetch(20);
     EXPECT_EQ(node.answered(Verb::kPublished), 20);
   }
+}
+
+TEST(Trouble, AnSaThatThePortCannotReachHoldsUpNoMiss) {
+  SimulatedNode node(1, 10);
+  node.fault = [](auto&) { return Status::kSilent; };
+  node.run_for(SaHealth::kDownAfter + 1s);
+  EXPECT_TRUE(node.cache.sa_is_down(node.now));
+  node.cache.on_request({}, Message(Verb::kResolve, node.key_to(2)), node.now);
+  node.run_for(500ms);
+  ASSERT_EQ(node.answers.size(), 1U);
+  EXPECT_EQ(node.answers[0].second.verb, Verb::kUnavailable);
+}
+
+TEST(Trouble, AQueryThatIsNeverAnsweredEndsThoughOthersAre) {
+  Node node;
+  node.fault = [](auto& query) {
+    return query.key.destination == host_gid(0) ? std::optional(Status::kSilent) : std::nullopt;
+  };
+  node.ask(0);
+  for (std::size_t host = 1; host <= std::size_t{kAnswerLimit / 5s}; ++host, node.run_for(5s)) node.ask(host);
+  EXPECT_EQ(node.answered(Verb::kUnavailable), 1);
+  EXPECT_EQ(node.answered(Verb::kPublished), kAnswerLimit / 5s);
 }
 
 TEST(Trouble, ARecordThatCannotBeUsedIsNeitherCachedNorNoPath) {
@@ -276,12 +308,80 @@ TEST(Trouble, ARecordThatCannotBeUsedIsNeitherCachedNorNoPath) {
   EXPECT_EQ(node.answered(Verb::kUnavailable), 1);
 }
 
-TEST(Trouble, ASlowSaIsWaitedFor) {
+TEST(LateReplies, AnswerTheRanksThatWait) {
+  for (const std::size_t misses : {4U, 500U}) {
+    Node node;
+    node.delay = 20s;
+    node.fetch(misses);
+    node.run_for(17s);
+    EXPECT_EQ(node.answered(Verb::kPublished), misses);
+    EXPECT_EQ(node.sent(Kind::kTable), misses == 4 ? 0 : 1);
+    EXPECT_LE(node.sent(Kind::kPath), 20);
+  }
+}
+
+TEST(LateReplies, AreKeptThoughTheRanksHaveGivenUp) {
   Node node;
-  node.delay = 3s;
-  for (int attempt = 0; attempt < 10; ++attempt) node.fetch(4);
-  EXPECT_EQ(node.writer.table().sorted_records().size(), 4U);
-  EXPECT_LE(node.sent(Kind::kPath), 10);
+  node.delay = 50s;
+  node.ask(7);
+  node.run_for(49s);
+  EXPECT_EQ(node.answered(Verb::kUnavailable), 1);
+  node.run_for(1s);
+  EXPECT_EQ(node.dlid(7), 8U);
+}
+
+TEST(LateReplies, CompleteASubscription) {
+  SimulatedNode node(1, 10);
+  node.delay = 10s;
+  node.run_for(21s);
+  EXPECT_TRUE(node.cache.status().subscribed);
+}
+
+TEST(LateReplies, ASlowTableHoldsUpNoSingleQuery) {
+  Node node;
+  node.delay = 20s;
+  for (std::size_t host = 0; host < 500; ++host) node.ask(host);
+  node.run_for(1ms);
+  node.delay = 1ms;
+  node.run_for(2s);
+  EXPECT_EQ(node.answered(Verb::kPublished), 500);
+  EXPECT_EQ(node.sent(Kind::kTable), 1);
+}
+
+TEST(LateReplies, DoNotUndoWhatChangedMeanwhile) {
+  for (const std::size_t misses : {1U, 500U}) {
+    Node node;
+    node.delay = 10s;
+    node.fetch(misses);
+    node.delay = 1ms;
+    node.lids[0] = 2000;
+    node.trap(kTrapInService, 0);
+    for (const Time end = node.now + 20s; node.now < end; node.step(end)) ASSERT_NE(node.dlid(0), 1U);
+    EXPECT_EQ(node.dlid(0), 2000U);
+  }
+}
+
+TEST(SharedSa, AThousandNodesResolveEveryPairWithOneTableEach) {
+  constexpr std::size_t kNodes = 1000;
+  SimulatedFabric fabric(kNodes, 10ms);
+  fabric.start_daemons();
+  const SimulatedFabric::Cost job = fabric.run_job(SimulatedFabric::Pattern::kAllToAll, 2);
+  EXPECT_EQ(job.fallbacks, 0U);
+  EXPECT_EQ(job.sa.tables, kNodes);
+  EXPECT_LE(job.time, 15s);
+  EXPECT_EQ(fabric.true_records(), kNodes * (kNodes - 1));
+}
+
+// Its queue is long enough for the SA to drop queries.
+TEST(SharedSa, AnOverloadedOneStillServesAJobAndARefresh) {
+  constexpr std::size_t kNodes = 300;
+  SimulatedFabric fabric(kNodes, 80ms);
+  fabric.start_daemons();
+  const SimulatedFabric::Cost job = fabric.run_job(SimulatedFabric::Pattern::kAllToAll, 2);
+  EXPECT_GT(job.sa.dropped, 0U);
+  EXPECT_EQ(job.fallbacks, 0U);
+  EXPECT_LE(fabric.restart_sm().sa.tables, kNodes * 11 / 10);
+  EXPECT_EQ(fabric.true_records(), kNodes * (kNodes - 1));
 }
 
 TEST(Trouble, NoPathIsBelievedBriefly) {
@@ -340,7 +440,7 @@ TEST(Chaos, Converges) {
     std::size_t requests = 0;
     for (std::size_t event = 0; event < 300; ++event, node.run_for(1ms * (random() % 100))) {
       const std::size_t host = random() % 59;
-      node.delay = 1ms * (random() % 8 == 0 ? 1500 : random() % 200);
+      node.delay = 1ms * (random() % 8 == 0 ? 1000 + random() % 9000 : random() % 200);
       if (const auto dice = random() % 20; dice < 10) {
         for (auto count = dice == 0 ? 50 : 1; count > 0; --count, ++requests) {
           node.ask(random() % 59, dice == 1 ? Verb::kReportFailure : Verb::kResolve, {0, random() % 4});

@@ -172,6 +172,11 @@ class Daemon:
         self.tap.mkdir(exist_ok=True)
 
     def start(self, with_traps: bool = False) -> "Daemon":
+        self.launch("serve", with_traps=with_traps)
+        self.wait_until_settled()
+        return self
+
+    def launch(self, *arguments: str, with_traps: bool = False, sign: str = "serving") -> None:
         """ibsim sends traps only to a client that it takes for an SM."""
         env = {**self.fabric.on_host(LOCAL_HOST), "SA_TAP_DIR": str(self.tap)}
         if with_traps:
@@ -181,11 +186,24 @@ class Daemon:
         assert self.fabric.sm
         self.fabric.sm.send_signal(signal.SIGSTOP)
         self.process = self.fabric.start(
-            "daemon", [os.environ["SM_LL_PATHS"], "serve", "--dir", str(self.directory)], env)
-        wait_for("the daemon", lambda: "serving" in self.fabric.log("daemon"))
+            "daemon", [os.environ["SM_LL_PATHS"], *arguments, "--dir", str(self.directory)], env)
+        self.wait_for_log(sign)
         self.fabric.sm.send_signal(signal.SIGCONT)
-        self.wait_until_settled()
-        return self
+
+    def wait_for_log(self, text: str) -> None:
+        wait_for(f"the daemon to log {text!r}", lambda: text in self.fabric.log("daemon"))
+
+    def be_patient(self, patient: bool = True) -> None:
+        """Makes counts of queries exact however slow OpenSM is. No query may be lost meanwhile."""
+        if patient:
+            (self.tap / "patient").touch()
+        else:
+            (self.tap / "patient").unlink()
+
+    def skip(self, seconds: int) -> None:
+        """Moves the daemon's clock on."""
+        with open(self.tap / "skip", "ab") as file:
+            file.write(bytes(seconds))
 
     def run(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         return subprocess.run([os.environ["SM_LL_PATHS"], *arguments, "--dir", str(self.directory)],

@@ -37,7 +37,7 @@ struct Served {
     receive();
     for (auto [who, message] : std::exchange(open, {})) {
       message.verb = verb;
-      listener.answer(who, std::as_bytes(std::span(&message, 1)));
+      listener.answer(who, message);
     }
   }
 
@@ -199,7 +199,7 @@ TEST_F(Cache, AReportIsReadThoughItsSenderHasGone) {
     daemon->receive();
     rank.report_failure(key_to(2));
     const auto [who, message] = std::exchange(daemon->open, {}).at(0);
-    daemon->listener.answer(who, std::as_bytes(std::span(&message, 1)));
+    daemon->listener.answer(who, message);
   }
   ASSERT_EQ(daemon->receive(), 1U);
   EXPECT_EQ(daemon->open[0].second.verb, Verb::kReportFailure);
