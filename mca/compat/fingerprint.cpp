@@ -22,13 +22,14 @@ struct Size {
 
 #define SM_LL_CLASS(type) \
   Size { #type, sizeof(type) }
+// Not ompi_proc_t: it is an opal_proc_t followed by a slot for each network library that Open MPI was built
+// with.
 constexpr std::array kClasses{SM_LL_CLASS(opal_list_item_t),
                               SM_LL_CLASS(opal_mutex_t),
                               SM_LL_CLASS(opal_free_list_t),
                               SM_LL_CLASS(opal_proc_t),
                               SM_LL_CLASS(opal_convertor_t),
                               SM_LL_CLASS(ompi_datatype_t),
-                              SM_LL_CLASS(ompi_proc_t),
                               SM_LL_CLASS(ompi_group_t),
                               SM_LL_CLASS(ompi_communicator_t),
                               SM_LL_CLASS(ompi_request_t),
