@@ -143,7 +143,8 @@ class Fabric:
     def saquery(self, destination: str, *options: str) -> list[Record]:
         """The SA's paths from the local host, in the form of `sm_ll-paths --json`."""
         output = subprocess.run(
-            ["saquery", "PR", "--sgid", gid(LOCAL_HOST), "--dgid", destination, *options], cwd=self.folder,
+            ["saquery", "PR", "--timeout", f"{PATIENCE * 1000:.0f}", "--sgid", gid(LOCAL_HOST),
+             "--dgid", destination, *options], cwd=self.folder,
             env=self.on_host(LOCAL_HOST), capture_output=True, text=True, timeout=PATIENCE, check=True).stdout
         # The simulator cuts a table in the middle of its third record.
         return [parse_saquery(dump) for dump in output.split("PathRecord dump:")[1:3]]
