@@ -3,9 +3,9 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_library(sm_ll_routing STATIC
-  audit.cpp balance.cpp choices.cpp crowding.cpp fabric.cpp guid_file.cpp home_ports.cpp layout.cpp
-  numbering.cpp ranking.cpp repair.cpp router.cpp shift.cpp table_file.cpp text.cpp topology_file.cpp
-  turn_order.cpp)
+  audit.cpp balance.cpp booting.cpp choices.cpp crowding.cpp fabric.cpp guid_file.cpp home_ports.cpp layout.cpp
+  node_records.cpp numbering.cpp port_listing.cpp ranking.cpp repair.cpp router.cpp shift.cpp table_file.cpp
+  text.cpp topology_file.cpp turn_order.cpp)
 target_link_libraries(sm_ll_routing PUBLIC fmt::fmt)
 
 sm_ll_add_command(sm_ll-route main.cpp report.cpp)

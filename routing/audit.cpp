@@ -27,13 +27,10 @@ class Auditor {
 
   Audit run() && {
     for_each_host_lid(fabric_, [&](const Host& host, Lid lid) { check_host(host, lid); });
-    for (SwitchId target = 0; target < fabric_.switch_count(); ++target) {
-      const Address& address = fabric_.switches()[target].address;
-      for (Lid lid = address.lid; lid < address.lid + address.lid_count(); ++lid) {
-        follow(lid, target, 0);
-        for (const Flow& source : hosts_) note_if_lost(result_.with_switches, source, lid);
-      }
-    }
+    for_each_switch_lid(fabric_, [&](Lid lid, SwitchId target, PortNumber exit) {
+      follow(lid, target, exit);
+      for (const Flow& source : hosts_) note_if_lost(result_.with_switches, source, lid);
+    });
     if (all_compute_) result_.compute_loads = result_.loads;
     result_.credit_loop = host_waits_.find_loop();
     result_.credit_loop_with_switches = all_waits_.find_loop();

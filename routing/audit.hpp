@@ -19,7 +19,7 @@ struct Unreachable {
 // What following the tables shows. It shares no reasoning with the router, so it can judge it.
 struct Audit {
   Unreachable between_hosts;
-  Unreachable with_switches;  // A switch's own port is the source or the destination.
+  Unreachable with_switches;  // A switch or its aggregation node is the source or the destination.
 
   // Links that each wait for the next one's buffers, assuming one virtual lane. Empty if there are none.
   std::vector<LinkId> credit_loop;

@@ -92,7 +92,6 @@ void Choices::route_switches(const Fabric& fabric, Tables& tables) const {
     std::array<Column, kBatch> columns;
     for (SwitchId bit = 0; bit < batch_size(fabric, first); ++bit) {
       columns[bit] = tables[fabric.switches()[first + bit].address.lid];
-      columns[bit][first + bit] = 0;
     }
     for (SwitchId at = 0; at < fabric.switch_count(); ++at) {
       Targets routed = 0;
@@ -102,12 +101,11 @@ void Choices::route_switches(const Fabric& fabric, Tables& tables) const {
       }
     }
   }
-  for (const Switch& node : fabric.switches()) {
-    const Address& address = node.address;
-    for (Lid offset = 1; offset < address.lid_count(); ++offset) {
-      std::ranges::copy(tables[address.lid], tables[address.lid + offset].begin());
-    }
-  }
+  for_each_switch_lid(fabric, [&](Lid lid, SwitchId at, PortNumber port) {
+    const Lid base = fabric.switches()[at].address.lid;
+    if (lid != base) std::ranges::copy(tables[base], tables[lid].begin());
+    tables[lid][at] = port;
+  });
 }
 
 }  // namespace sm_ll::routing

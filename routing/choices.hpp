@@ -39,7 +39,7 @@ class Choices {
     return view;
   }
 
-  // Fills in the LIDs of the switches themselves. They carry too little traffic to need balancing.
+  // Fills in the LIDs inside the switches. No traffic between hosts goes there, so they are not balanced.
   void route_switches(const Fabric& fabric, Tables& tables) const;
 
  private:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "routing/booting.hpp"
+
 namespace sm_ll::routing {
 namespace {
 
@@ -12,8 +14,16 @@ bool listed(const std::unordered_set<Guid>& guids, const Node& node) {
 
 }  // namespace
 
-Fabric::Fabric(Inventory inventory)
-    : switches_(std::move(inventory.switches)), hosts_(std::move(inventory.hosts)), first_link_{0} {
+bool is_aggregation_node(Device device, std::string_view description) {
+  constexpr Device kMellanoxSharp{0x2c9, 0xcf09};
+  return (device.vendor == kMellanoxSharp.vendor && device.id == kMellanoxSharp.id) ||
+         description.ends_with(" Aggregation Node");
+}
+
+Fabric::Fabric(Inventory inventory) : first_link_{0} {
+  leave_out_booting_nodes(inventory);
+  switches_ = std::move(inventory.switches);
+  warnings_ = std::move(inventory.warnings);
   if (switches_.empty()) fail(kNoLine, "the fabric has no switch");
   if (switches_.size() > kMaxSwitches) {
     fail(kNoLine, "the fabric has {} switches; the limit is {}", switches_.size(), kMaxSwitches);
@@ -28,9 +38,13 @@ Fabric::Fabric(Inventory inventory)
   }
   connect(inventory.cables);
 
-  for (Host& host : hosts_) host.leaf = locate(host.socket);
+  for (Host& host : inventory.hosts) {
+    host.leaf = locate(host.socket);
+    (host.is_aggregation_node ? aggregation_nodes_ : hosts_).push_back(std::move(host));
+  }
   std::ranges::sort(hosts_, {}, [&](const Host& host) { return link(host.leaf, host.socket.port); });
   for (const Host& host : hosts_) claim_lids(host);
+  for (const Host& node : aggregation_nodes_) claim_lids(node);
 }
 
 SwitchId Fabric::locate(Socket socket) const {
@@ -69,9 +83,6 @@ void Fabric::connect(std::span<const std::pair<Socket, Socket>> cables) {
 
 void Fabric::claim_lids(const Node& node) {
   const Address& address = node.address;
-  if (address.lid == 0) {
-    fail(node.line, "{} has no LID; let a subnet manager assign LIDs first", describe(node));
-  }
   if (address.lmc > kMaxLmc) {
     fail(node.line, "{} has LMC {}; the highest is {}", describe(node), address.lmc, kMaxLmc);
   }

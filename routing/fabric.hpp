@@ -52,15 +52,26 @@ struct Socket {
 // One port of a channel adapter or a router.
 struct Host : Node {
   Socket socket;
+  bool is_aggregation_node = false;
   bool compute = true;
   SwitchId leaf = kNoSwitch;  // Set by Fabric.
 };
+
+struct Device {
+  std::uint64_t vendor = 0;
+  std::uint64_t id = 0;
+};
+inline constexpr Device kUnknownDevice;
+
+// SHARP's reduction engine inside a switch, which shows as a channel adapter on an extra port.
+bool is_aggregation_node(Device device, std::string_view description);
 
 // What a front end found, in any order. A cable may be listed from one end or from both.
 struct Inventory {
   std::vector<Switch> switches;
   std::vector<Host> hosts;
   std::vector<std::pair<Socket, Socket>> cables;
+  std::vector<std::string> warnings;
 };
 
 // A cable to another switch, seen from one end.
@@ -70,7 +81,8 @@ struct Neighbour {
   PortNumber port;
 };
 
-// A checked inventory in a canonical order, so that equal fabrics get equal tables.
+// A checked inventory in a canonical order, so that equal fabrics get equal tables. Nodes that
+// are still booting are no part of it.
 class Fabric {
  public:
   explicit Fabric(Inventory inventory);
@@ -81,6 +93,9 @@ class Fabric {
 
   const std::vector<Switch>& switches() const { return switches_; }
   const std::vector<Host>& hosts() const { return hosts_; }  // By switch, then by port.
+  // Not among the hosts: they are routed and judged as further addresses of their switches.
+  const std::vector<Host>& aggregation_nodes() const { return aggregation_nodes_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
   SwitchId switch_count() const { return static_cast<SwitchId>(switches_.size()); }
   std::optional<SwitchId> find_switch(Guid guid) const;
   Lid top_lid() const { return static_cast<Lid>(owners_.size() - 1); }
@@ -106,12 +121,24 @@ class Fabric {
 
   std::vector<Switch> switches_;
   std::vector<Host> hosts_;
+  std::vector<Host> aggregation_nodes_;
+  std::vector<std::string> warnings_;
   std::vector<const Node*> owners_;
   std::vector<LinkId> first_link_;
   std::vector<SwitchId> peers_;
   std::vector<LinkId> reverses_;
   std::vector<std::vector<Neighbour>> neighbours_;
 };
+
+// Calls visit(lid, switch, port) for every LID that is inside a switch, with the port that leads to it there.
+template <class Visit>
+void for_each_switch_lid(const Fabric& fabric, Visit visit) {
+  const auto visit_all = [&](const Address& address, SwitchId at, PortNumber port) {
+    for (Lid offset = 0; offset < address.lid_count(); ++offset) visit(address.lid + offset, at, port);
+  };
+  for (SwitchId at = 0; at < fabric.switch_count(); ++at) visit_all(fabric.switches()[at].address, at, 0);
+  for (const Host& node : fabric.aggregation_nodes()) visit_all(node.address, node.leaf, node.socket.port);
+}
 
 // A node's description without the control characters that would act on a terminal or split a line.
 std::string printable(std::string_view text);

@@ -126,6 +126,7 @@ int run(const Options& options) {
       fail(kNoLine, "the output would replace {}", input);
   }
   Fabric fabric = read_file(options.topology, read_topology);
+  for (const std::string& warning : fabric.warnings()) std::cerr << "sm_ll-route: " << warning << '\n';
   apply_guid_files(fabric, options.roots, options.compute_hosts);
   if (!options.audited.empty()) return print_audit(options, fabric);
   if (options.host_order) {

@@ -40,10 +40,7 @@ class Repair {
       }
     };
     for_each_host_lid(fabric_, [&](const Host& host, Lid lid) { check(lid, host.leaf); });
-    for (SwitchId target = 0; target < fabric_.switch_count(); ++target) {
-      const Address& address = fabric_.switches()[target].address;
-      for (Lid offset = 0; offset < address.lid_count(); ++offset) check(address.lid + offset, target);
-    }
+    for_each_switch_lid(fabric_, [&](Lid lid, SwitchId target, PortNumber) { check(lid, target); });
     for (Lid lid = 0; lid <= fabric_.top_lid(); ++lid) {
       if (fabric_.owner(lid) == nullptr) std::ranges::fill(tables_[lid], kNoPort);
     }

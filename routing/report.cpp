@@ -60,9 +60,11 @@ Json unreachable_json(const Fabric& fabric, const Unreachable& list) {
 
 std::string as_text(const Report& report) {
   const auto& [fabric, audit, shift, busiest_count] = report;
+  const std::size_t aggregation_nodes = fabric.aggregation_nodes().size();
   std::string text =
-      fmt::format("Audit {}: {} host ports, {} switches\n", audit.passed() ? "passed" : "FAILED",
-                  fabric.hosts().size(), fabric.switch_count());
+      fmt::format("Audit {}: {} host ports, {} switches{}\n", audit.passed() ? "passed" : "FAILED",
+                  fabric.hosts().size(), fabric.switch_count(),
+                  aggregation_nodes == 0 ? "" : fmt::format(" with {} aggregation nodes", aggregation_nodes));
   text += unreachable_text(fabric, "Unreachable pairs of hosts", audit.between_hosts);
   text += unreachable_text(fabric, "Unreachable pairs with a switch at either end", audit.with_switches);
   text += loop_text(fabric, "Credit loop between hosts", audit.credit_loop);
@@ -92,6 +94,8 @@ std::string as_json(const Report& report) {
   Json json = {{"passed", audit.passed()},
                {"host_ports", fabric.hosts().size()},
                {"switches", fabric.switch_count()},
+               {"aggregation_nodes", fabric.aggregation_nodes().size()},
+               {"warnings", fabric.warnings()},
                {"unreachable", unreachable_json(fabric, audit.between_hosts)},
                {"unreachable_with_switches", unreachable_json(fabric, audit.with_switches)},
                {"credit_loop", links_json(report, audit.credit_loop)},

@@ -15,6 +15,8 @@ class Parser {
       : lines_(stream, kMaxTableFileMib), fabric_(fabric), tables_(fabric) {
     for (const Switch& node : fabric.switches()) addresses_.emplace(node.address.port_guid, node.address);
     for (const Host& host : fabric.hosts()) addresses_.emplace(host.address.port_guid, host.address);
+    for (const Host& node : fabric.aggregation_nodes())
+      addresses_.emplace(node.address.port_guid, node.address);
   }
 
   Tables run() && {

@@ -5,7 +5,21 @@
 
 namespace sm_ll::routing {
 
+namespace {
+
 constexpr auto lower_case = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+
+// "ibwarn: ...", "ibroute: iberror: ..." or libibnetdisc's "src/query_smp.c:195; ...".
+bool is_tool_error(Scanner line) {
+  const std::string_view text = line.rest();
+  const std::size_t colon = text.find(':');
+  if (colon == std::string_view::npos || text.find_first_of(" \t#") < colon) return false;
+  Scanner after(text.substr(colon + 1));
+  return line.take("ibwarn:") || line.take("ibpanic:") || after.take("iberror:") ||
+         (after.decimal() && after.take(";"));
+}
+
+}  // namespace
 
 std::string_view Scanner::rest() {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";  // In text that was pasted from a web page.
@@ -59,35 +73,52 @@ std::optional<std::string_view> Scanner::quoted() {
   return text.substr(1, close - 1);
 }
 
+std::optional<std::string_view> Lines::read_line() {
+  if (stream_.eof()) return std::nullopt;
+  stream_.getline(buffer_.data(), static_cast<std::streamsize>(buffer_.size()));
+  if (stream_.bad()) fail(kNoLine, "cannot be read: {}", std::strerror(errno));
+  const auto length = static_cast<std::size_t>(stream_.gcount());
+  if (length == 0) return std::nullopt;
+  ++number_;
+  const std::string_view line(buffer_.data(), stream_.good() ? length - 1 : length);
+  if (line.find('\0') != std::string_view::npos) fail(number_, "this is not ASCII or UTF-8 text");
+  if (line.find_first_not_of(" \t\r", line.find('\r')) != std::string_view::npos) {
+    fail(number_, "a carriage return without a line feed; save the file with LF or CRLF line ends");
+  }
+  if (stream_.fail() || line_.size() + line.size() > kMaxLength) {
+    fail(number_, "the line is longer than the limit of {} bytes", kMaxLength);
+  }
+  bytes_ += length;
+  if (bytes_ > max_mib_ << 20U) fail(number_, "the file is larger than the limit of {} MiB", max_mib_);
+  return line;
+}
+
 std::optional<Scanner> Lines::next() {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  while (!stream_.eof()) {
-    stream_.getline(buffer_.data(), static_cast<std::streamsize>(buffer_.size()));
-    if (stream_.bad()) fail(kNoLine, "cannot be read: {}", std::strerror(errno));
-    const auto length = static_cast<std::size_t>(stream_.gcount());
-    if (length == 0) break;
-    ++number_;
-    line_ = {buffer_.data(), stream_.good() ? length - 1 : length};
-    if (line_.find('\0') != std::string_view::npos) fail(number_, "this is not ASCII or UTF-8 text");
-    if (line_.find_first_not_of(" \t\r", line_.find('\r')) != std::string_view::npos) {
-      fail(number_, "a carriage return without a line feed; save the file with LF or CRLF line ends");
-    }
-    if (stream_.fail()) fail(number_, "the line is longer than the limit of {} bytes", kMaxLength);
-    bytes_ += length;
-    if (bytes_ > max_mib_ << 20U) fail(number_, "the file is larger than the limit of {} MiB", max_mib_);
-
+  line_.clear();
+  while (const auto text = read_line()) {
+    // The tools buffer their output but not their warnings, so one can split a line in two.
+    const std::size_t warning = text->find("ibwarn: [");
+    line_ += text->substr(0, warning);
     Scanner line(line_);
     line.take(kByteOrderMark);
-    // The InfiniBand tools' warnings land in the file when it is saved with 2>&1.
-    if (!line.at_end() && !line.take("ibwarn:")) return line;
+    const bool whole = warning == std::string_view::npos;
+    const bool error = !whole || is_tool_error(line);
+    if (error && first_tool_error_ == kNoLine) first_tool_error_ = number_;
+    if (!error && !line.at_end()) return line;
+    if (whole) line_.clear();
   }
+  if (!Scanner(line_).at_end()) reject("the rest of the line that a warning split");
   return std::nullopt;
 }
 
 void Lines::reject(std::string_view expected) const {
   constexpr std::size_t kShown = 80;
+  const bool coloured = line_.find("\x1B[") != std::string::npos;
   fail(number_, "expected {} in \"{}\"{}", expected, printable(Scanner(line_).rest().substr(0, kShown)),
-       stream_.eof() ? "; is the file cut off?" : "");
+       coloured        ? "; save the file without the terminal's colour codes"
+       : stream_.eof() ? "; is the file cut off?"
+                       : "");
 }
 
 }  // namespace sm_ll::routing

@@ -34,7 +34,8 @@ class Scanner {
   std::string_view rest_;
 };
 
-// The lines of a stream that hold more than a comment, in bounded memory.
+// The lines of a stream that hold more than a comment, in bounded memory. The InfiniBand tools' own errors,
+// which land in a file that is saved with 2>&1, are taken out.
 class Lines {
  public:
   static constexpr std::size_t kMaxLength = 4'096;
@@ -44,6 +45,7 @@ class Lines {
   // Valid until the next call.
   std::optional<Scanner> next();
   LineNumber number() const { return number_; }
+  LineNumber first_tool_error() const { return first_tool_error_; }
 
   // Throws: this line is not what it should be.
   [[noreturn]] void reject(std::string_view expected) const;
@@ -55,11 +57,14 @@ class Lines {
   }
 
  private:
+  std::optional<std::string_view> read_line();
+
   std::istream& stream_;
   std::uint64_t max_mib_;
   std::uint64_t bytes_ = 0;
   LineNumber number_ = 0;
-  std::string_view line_;
+  LineNumber first_tool_error_ = kNoLine;
+  std::string line_;
   std::array<char, kMaxLength + 1> buffer_{};
 };
 

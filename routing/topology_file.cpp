@@ -1,31 +1,11 @@
 #include "routing/topology_file.hpp"
 
 #include <algorithm>
-#include <map>
-#include <unordered_map>
 
-#include "routing/text.hpp"
+#include "routing/port_listing.hpp"
 
 namespace sm_ll::routing {
 namespace {
-
-// [3](2c903000e0b73) "S-0002c90200400e28"[7]   # lid 12 lmc 0 "leaf 1" lid 4 4xEDR
-struct PortLine {
-  Address address;  // Only on a host.
-  Guid far_node = 0;
-  PortNumber far_port = 0;
-  std::optional<Guid> far_port_guid;
-  std::optional<std::uint64_t> far_lid;
-  LineNumber line = kNoLine;
-};
-
-// Switch 36 "S-0002c90200400e28"   # "leaf 1" enhanced port 0 lid 4 lmc 0
-struct Record {
-  Node node;
-  bool is_switch = false;
-  PortNumber port_count = 0;
-  std::map<PortNumber, PortLine> ports;
-};
 
 // The last place in a comment where a closing quote is followed by what `match` wants. A description
 // may hold quotes and keywords, but the real ones come after it.
@@ -50,28 +30,43 @@ class Parser {
  public:
   explicit Parser(std::istream& stream) : lines_(stream, kMaxTopologyMib) {}
 
-  Inventory run() {
+  Fabric run() {
     while (auto line = lines_.next()) parse_line(*line);
-    if (records_.empty()) fail(kNoLine, "no nodes found; expected the output of ibnetdiscover");
-    if (records_.size() == 1 && records_.front().ports.empty()) {
-      fail(lines_.number(), "the only node has no cables; is the file cut off?");
+    Inventory inventory = records_.inventory();
+    if (lines_.first_tool_error() != kNoLine) {
+      inventory.warnings.push_back(
+          fmt::format("line {}: ibnetdiscover met an error, so nodes that did not answer may be missing",
+                      lines_.first_tool_error()));
     }
-    Inventory inventory;
-    for (const Record& record : records_) add(record, inventory);
-    return inventory;
+    Fabric fabric(std::move(inventory));
+    if (port_listing_) require_single_lids(fabric);
+    return fabric;
   }
 
  private:
   void parse_line(Scanner line) {
+    if (is_port_listing(line)) {
+      port_listing_ = true;
+      return read_listed_port(line, lines_, records_);
+    }
+    if (line.take("DR") && line.take("path")) return;  // The progress that -s shows.
+    if (port_listing_) lines_.reject("a port line of ibnetdiscover -p");
     if (line.rest().starts_with('[')) return parse_port(line);
+    if (line.take("vendid")) {
+      device_.vendor = hex_value(line);
+      return;
+    }
+    if (line.take("devid")) {
+      device_.id = hex_value(line);
+      return;
+    }
     if (line.take("switchguid")) {
-      if (!line.take("=")) lines_.reject("switchguid=GUID");
-      announced_.first = lines_.require(line.hex(), "switchguid=GUID");
+      announced_.first = hex_value(line);
       announced_.second = bracketed_guid(line).value_or(announced_.first);
       return;
     }
-    for (const char* unneeded : {"vendid", "devid", "sysimgguid", "caguid", "rtguid", "routerguid", "Chassis",
-                                 "Non-Chassis", "Hostname:"}) {
+    for (const char* unneeded :
+         {"sysimgguid", "caguid", "rtguid", "routerguid", "Chassis", "Non-Chassis", "Hostname:"}) {
       if (line.take(unneeded)) return;
     }
     if (line.take("Switch")) return parse_node(line, true);
@@ -79,12 +74,11 @@ class Parser {
     lines_.reject("a node or port line of ibnetdiscover");
   }
 
+  // Switch 36 "S-0002c90200400e28"   # "leaf 1" enhanced port 0 lid 4 lmc 0
   void parse_node(Scanner line, bool is_switch) {
-    if (records_.size() == kMaxNodes)
-      fail(lines_.number(), "more than {} nodes, which is the limit", kMaxNodes);
-    Record record;
+    NodeRecord record;
     record.is_switch = is_switch;
-    record.port_count = port_number(line);
+    record.port_count = take_port_number(line, lines_);
     Node& node = record.node;
     node.line = lines_.number();
     node.guid = node_guid(line);
@@ -99,17 +93,14 @@ class Parser {
     const std::size_t open = comment.find('"');
     if (close && open < *close) node.name = comment.substr(open + 1, *close - open - 1);
 
-    const auto [known, added] = index_.emplace(node.guid, records_.size());
-    if (!added) {
-      fail(node.line, "node {:#018x} is already defined on line {}", node.guid,
-           records_[known->second].node.line);
-    }
-    records_.push_back(std::move(record));
+    record.is_aggregation_node = is_aggregation_node(std::exchange(device_, {}), node.name);
+    records_.add(std::move(record));
   }
 
+  // [3](2c903000e0b73) "S-0002c90200400e28"[7]   # lid 12 lmc 0 "leaf 1" lid 4 4xEDR
   void parse_port(Scanner line) {
-    if (records_.empty()) lines_.reject("a Switch or Ca line before the first port");
-    Record& record = records_.back();
+    NodeRecord* record = records_.last();
+    if (record == nullptr) lines_.reject("a Switch or Ca line before the first port");
     PortLine port;
     port.line = lines_.number();
     const PortNumber number = bracketed_port(line);
@@ -118,7 +109,7 @@ class Parser {
     port.far_port = bracketed_port(line);
     port.far_port_guid = bracketed_guid(line);
     if (!line.at_end()) lines_.reject("a comment after the far port");
-    if (!record.is_switch) {
+    if (!record->is_switch) {
       port.address.port_guid = lines_.require(port_guid, "(PORT GUID) after the port number");
       if (!line.take("#") || !take_lid_and_lmc(line, port.address)) lines_.reject("# lid N lmc N");
     }
@@ -127,25 +118,17 @@ class Parser {
       return port.far_lid.has_value();
     });
 
-    if (number > record.port_count) {
-      fail(port.line, "port {} is beyond the {} ports of {}", number, record.port_count,
-           describe(record.node));
-    }
-    if (const auto [known, added] = record.ports.emplace(number, port); !added) {
-      fail(port.line, "port {} is already listed on line {}", number, known->second.line);
-    }
+    record->add_port(number, port);
   }
 
-  PortNumber port_number(Scanner& line) const {
-    const auto number = line.decimal();
-    if (!number || *number == 0 || *number >= kNoPort) lines_.reject("a port number from 1 to 254");
-    return static_cast<PortNumber>(*number);
+  std::uint64_t hex_value(Scanner& line) const {
+    return lines_.require(line.take("=") ? line.hex() : std::nullopt, "= and a hexadecimal number");
   }
 
   // [7], or [7][ext 3] with the number on a chassis' front panel.
   PortNumber bracketed_port(Scanner& line) const {
     if (!line.take("[")) lines_.reject("[PORT]");
-    const PortNumber number = port_number(line);
+    const PortNumber number = take_port_number(line, lines_);
     if (!line.take("]") || (line.take("[ext") && !line.skip_past("]"))) lines_.reject("[PORT]");
     return number;
   }
@@ -165,57 +148,15 @@ class Parser {
     return *guid;
   }
 
-  const Record& far_end(const Record& near, PortNumber number, const PortLine& port) const {
-    const auto found = index_.find(port.far_node);
-    if (found == index_.end()) {
-      fail(port.line, "the cable leads to node {:#018x}, which is not in the file; is it cut off?",
-           port.far_node);
-    }
-    const Record& far = records_[found->second];
-    const auto back = far.ports.find(port.far_port);
-    if (back == far.ports.end()) {
-      fail(port.line,
-           "the cable leads to port {} of {}, which the node on line {} does not list; is the file cut off?",
-           port.far_port, describe(far.node), far.node.line);
-    }
-    const PortLine& other = back->second;
-    if (other.far_node != near.node.guid || other.far_port != number) {
-      fail(port.line, "line {} puts another cable on port {} of {}", other.line, port.far_port,
-           describe(far.node));
-    }
-    const Address& address = far.is_switch ? far.node.address : other.address;
-    const LineNumber source = far.is_switch ? far.node.line : other.line;
-    if (port.far_lid && *port.far_lid != address.lid) {
-      fail(port.line, "{} has LID {} here, but {} on line {}", describe(far.node), *port.far_lid, address.lid,
-           source);
-    }
-    if (!far.is_switch && port.far_port_guid && *port.far_port_guid != address.port_guid) {
-      fail(port.line, "{} has another port GUID on line {}", describe(far.node), source);
-    }
-    return far;
-  }
-
-  void add(const Record& record, Inventory& inventory) const {
-    if (record.is_switch) inventory.switches.push_back({record.node, record.port_count});
-    for (const auto& [number, port] : record.ports) {
-      const Socket far{port.far_node, port.far_port};
-      if (!far_end(record, number, port).is_switch) continue;
-      if (record.is_switch) {
-        inventory.cables.emplace_back(Socket{record.node.guid, number}, far);
-      } else {
-        inventory.hosts.push_back({{record.node.guid, record.node.name, port.address, port.line}, far});
-      }
-    }
-  }
-
   Lines lines_;
-  std::vector<Record> records_;
-  std::unordered_map<Guid, std::size_t> index_;
+  NodeRecords records_;
+  bool port_listing_ = false;
+  Device device_;                    // Of the next node.
   std::pair<Guid, Guid> announced_;  // The node and port GUID of the latest switchguid= line.
 };
 
 }  // namespace
 
-Fabric read_topology(std::istream& stream) { return Fabric(Parser(stream).run()); }
+Fabric read_topology(std::istream& stream) { return Parser(stream).run(); }
 
 }  // namespace sm_ll::routing

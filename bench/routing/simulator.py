@@ -15,7 +15,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +41,7 @@ class Tree:
     cables: list[Cable] = field(default_factory=list)
     switches: list[str] = field(default_factory=list)
     roots: list[str] = field(default_factory=list)
+    aggregation_nodes: list[Cable] = field(default_factory=list)
 
     def guid(self, switch: str) -> int:
         """ibsim numbers the switches in the order of its file."""
@@ -48,19 +49,21 @@ class Tree:
 
     def without(self, lost: Sequence[Cable]) -> Tree:
         gone = set(lost)
-        return Tree(self.hosts, [c for c in self.cables if c not in gone], self.switches, self.roots)
+        return replace(self, cables=[c for c in self.cables if c not in gone])
 
     def damaged(self, share: float, seed: int) -> Tree:
         return self.without(random.Random(seed).sample(self.cables, round(share * len(self.cables))))
 
     def ibsim_file(self) -> str:
         ports: dict[str, dict[int, str]] = {name: {} for name in self.switches}
-        ports |= {cable.lower: {} for cable in self.hosts}
-        for lower, lower_port, upper, upper_port in self.hosts + self.cables:
+        ports |= {cable.lower: {} for cable in self.hosts + self.aggregation_nodes}
+        for lower, lower_port, upper, upper_port in self.hosts + self.aggregation_nodes + self.cables:
             ports[lower][lower_port] = f'"{upper}"[{upper_port}]'
             ports[upper][upper_port] = f'"{lower}"[{lower_port}]'
         lines = []
         for index, (name, ends) in enumerate(ports.items()):
+            if index >= len(ports) - len(self.aggregation_nodes):
+                lines += ["vendid=0x2c9", "devid=0xcf09"]
             lines.append(f'Switch 36 "{name}"' if index < len(self.switches) else f'Hca {max(ends)} "{name}"')
             lines += [f"[{port}] {end}" for port, end in sorted(ends.items())] + [""]
         return "\n".join(lines) + "\n"
@@ -142,7 +145,8 @@ class Fabric:
         """Runs an InfiniBand tool and returns the file that holds its output."""
         path = self.folder / f"{command[0]}.txt"
         with path.open("w") as output:
-            subprocess.run(command, stdout=output, stderr=subprocess.DEVNULL, cwd=self.folder, env=self.env,
+            subprocess.run([*command, "--timeout", str(PATIENCE_SECONDS * 1000)], stdout=output,
+                           stderr=subprocess.DEVNULL, cwd=self.folder, env=self.env,
                            check=True, timeout=PATIENCE_SECONDS)
         return path
 
@@ -194,10 +198,10 @@ class OpenSm:
     def wait_for(self, message: str, times: int) -> None:
         wait_until(lambda: self.log.read_text().count(message) >= times, self.process, self.log)
 
-    def sweep(self) -> None:
-        before = self.log.read_text().count(SWEEP_DONE)
+    def sweep(self, until: str = SWEEP_DONE) -> None:
+        before = self.log.read_text().count(until)
         self.process.send_signal(signal.SIGHUP)
-        self.wait_for(SWEEP_DONE, before + 1)
+        self.wait_for(until, before + 1)
 
     def reroute(self) -> None:
         before = self.log.read_text().count("REROUTE COMPLETE")
@@ -227,7 +231,7 @@ def simulate(tree: Tree, build: Path) -> Iterator[Fabric]:
         folder = Path(name)
         (folder / "tree.net").write_text(tree.ibsim_file())
         env = {"PATH": os.environ["PATH"] + ":/usr/sbin", "IBSIM_SOCKNAME": f"sm_ll-{uuid.uuid4().hex[:12]}"}
-        switches, hosts = len(tree.switches), len(tree.hosts)
+        switches, hosts = len(tree.switches), len(tree.hosts + tree.aggregation_nodes)
         command = ["stdbuf", "-o0", "ibsim", "-s", "-N", str(switches + hosts + 1), "-S", str(switches + 1),
                    "-P", str(40 * switches + 4 * hosts), "tree.net"]
         log = folder / "ibsim.log"

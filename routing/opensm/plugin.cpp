@@ -14,12 +14,16 @@ struct Engine {
   osm_opensm_t* opensm;
   // OpenSM routes after each heavy sweep, and otherwise only on its console's `reroute` command.
   bool after_sweep = false;
+  bool in_use = false;
 };
 
 void route(Engine& engine) {
   const bool keep = std::exchange(engine.after_sweep, false);
   Subnet subnet(engine.opensm->subn);
   const Fabric& fabric = subnet.fabric();
+  for (const std::string& warning : fabric.warnings()) {
+    osm_log(&engine.opensm->log, OSM_LOG_INFO, "sm_ll: %s\n", warning.c_str());
+  }
   const Router router(fabric);
   const Tables current = subnet.current_tables();
   const bool first = current == Tables(fabric);
@@ -34,19 +38,14 @@ void route(Engine& engine) {
 
 int build_tables(void* context) noexcept {
   Engine& engine = *static_cast<Engine*>(context);
+  engine.in_use = true;
   try {
     route(engine);
     return 0;
   } catch (const std::exception& error) {
     osm_log(&engine.opensm->log, OSM_LOG_ERROR | OSM_LOG_SYS, "sm_ll: declined: %s\n", error.what());
     // The next engine would take any hop counts of ours for its own.
-    const cl_qmap_t* all = &engine.opensm->subn.sw_guid_tbl;
-    cl_qmap_apply_func(
-        all,
-        [](cl_map_item_t* const item, void*) {
-          osm_switch_clear_hops(reinterpret_cast<osm_switch_t*>(item));
-        },
-        nullptr);
+    for (osm_switch_t* device : all_switches(engine.opensm->subn)) osm_switch_clear_hops(device);
     return kDeclined;
   }
 }
@@ -71,7 +70,11 @@ void destroy(void* context) noexcept { delete static_cast<Engine*>(context); }
 void report(void* context, osm_epi_event_id_t event, void* /*data*/) noexcept {
   // Other events come from other threads; these two come from the one that routes.
   if (event == OSM_EVENT_ID_HEAVY_SWEEP_START || event == OSM_EVENT_ID_UCAST_ROUTING_DONE) {
-    static_cast<Engine*>(context)->after_sweep = event == OSM_EVENT_ID_HEAVY_SWEEP_START;
+    Engine& engine = *static_cast<Engine*>(context);
+    engine.after_sweep = event == OSM_EVENT_ID_HEAVY_SWEEP_START;
+    // With use_ucast_cache, OpenSM does not route again when a leaf goes, since it assumes that no route
+    // passes through one. Ours turn at one. They stay as they are without the cache too.
+    if (engine.after_sweep && engine.in_use) osm_ucast_cache_invalidate(&engine.opensm->sm.ucast_mgr);
   }
 }
 

@@ -9,18 +9,30 @@ namespace {
 
 Guid guid_of(const osm_node_t* node) { return cl_ntoh64(osm_node_get_node_guid(node)); }
 
-Node node_of(const osm_node_t* node, const osm_physp_t* port, unsigned lmc) {
+// A port can still hold a LID that OpenSM did not grant, if setting it failed. The next sweep retries.
+Node node_of(const osm_subn_t& subnet, const osm_physp_t* port, unsigned lmc) {
+  const osm_node_t* node = port->p_node;
+  const std::uint16_t lid = cl_ntoh16(osm_physp_get_base_lid(port));
+  const osm_port_t* owner = osm_get_port_by_lid_ho(&subnet, lid);
+  const bool granted = owner != nullptr && osm_port_get_guid(owner) == osm_physp_get_port_guid(port);
   return {guid_of(node),
           node->print_desc != nullptr ? node->print_desc : "",
-          {cl_ntoh64(osm_physp_get_port_guid(port)), cl_ntoh16(osm_physp_get_base_lid(port)), lmc}};
+          {cl_ntoh64(osm_physp_get_port_guid(port)), granted ? lid : 0U, lmc}};
 }
 
-void add_switch(osm_switch_t& device, Inventory& inventory) {
+Host host_of(const osm_subn_t& subnet, const osm_physp_t* port, Socket socket) {
+  const ib_node_info_t& info = port->p_node->node_info;
+  const Device device{cl_ntoh32(ib_node_info_get_vendor_id(&info)), cl_ntoh16(info.device_id)};
+  const Node node = node_of(subnet, port, osm_physp_get_lmc(port));
+  return {node, socket, is_aggregation_node(device, node.name)};
+}
+
+void add_switch(const osm_subn_t& subnet, osm_switch_t& device, Inventory& inventory) {
   osm_node_t* node = device.p_node;
   const osm_physp_t* own = osm_node_get_physp_ptr(node, 0);
   const unsigned lmc =
       ib_switch_info_is_enhanced_port0(&device.switch_info) != 0 ? osm_physp_get_lmc(own) : 0;
-  inventory.switches.push_back({node_of(node, own, lmc), static_cast<PortNumber>(device.num_ports - 1)});
+  inventory.switches.push_back({node_of(subnet, own, lmc), static_cast<PortNumber>(device.num_ports - 1)});
 
   for (PortNumber number = 1; number < device.num_ports; ++number) {
     osm_physp_t* near = osm_node_get_physp_ptr(node, number);
@@ -30,29 +42,30 @@ void add_switch(osm_switch_t& device, Inventory& inventory) {
     if (far->p_node->sw != nullptr) {
       if (osm_link_is_healthy(near) == 0) continue;
       inventory.cables.emplace_back(socket, Socket{guid_of(far->p_node), osm_physp_get_port_num(far)});
-    } else if (osm_node_get_type(far->p_node) != IB_NODE_TYPE_SWITCH && osm_physp_get_base_lid(far) != 0) {
-      inventory.hosts.push_back({node_of(far->p_node, far, osm_physp_get_lmc(far)), socket});
+    } else if (osm_node_get_type(far->p_node) != IB_NODE_TYPE_SWITCH) {
+      inventory.hosts.push_back(host_of(subnet, far, socket));
     }
   }
 }
 
-Inventory take_inventory(osm_subn_t& subnet) {
+Inventory take_inventory(const osm_subn_t& subnet) {
   Inventory inventory;
-  const cl_qmap_t* all = &subnet.sw_guid_tbl;
-  for (cl_map_item_t* item = cl_qmap_head(all); item != cl_qmap_end(all); item = cl_qmap_next(item)) {
-    add_switch(*reinterpret_cast<osm_switch_t*>(item), inventory);
-  }
-  // A port can still hold a LID that OpenSM did not grant, if setting it failed. The next sweep retries.
-  std::erase_if(inventory.hosts, [&](const Host& host) {
-    const osm_port_t* owner = osm_get_port_by_lid_ho(&subnet, static_cast<std::uint16_t>(host.address.lid));
-    return owner == nullptr || cl_ntoh64(osm_port_get_guid(owner)) != host.address.port_guid;
-  });
+  for (osm_switch_t* device : all_switches(subnet)) add_switch(subnet, *device, inventory);
   return inventory;
 }
 
 std::string path_or_none(const char* path) { return path != nullptr ? path : ""; }
 
 }  // namespace
+
+std::vector<osm_switch_t*> all_switches(const osm_subn_t& subnet) {
+  std::vector<osm_switch_t*> devices;
+  const cl_qmap_t* all = &subnet.sw_guid_tbl;
+  for (cl_map_item_t* item = cl_qmap_head(all); item != cl_qmap_end(all); item = cl_qmap_next(item)) {
+    devices.push_back(reinterpret_cast<osm_switch_t*>(item));
+  }
+  return devices;
+}
 
 Subnet::Subnet(osm_subn_t& subnet) : fabric_(take_inventory(subnet)) {
   apply_guid_files(fabric_, path_or_none(subnet.opt.root_guid_file), path_or_none(subnet.opt.cn_guid_file));
@@ -65,6 +78,9 @@ Subnet::Subnet(osm_subn_t& subnet) : fabric_(take_inventory(subnet)) {
     }
     switches_.push_back(device);
   }
+  left_out_ = all_switches(subnet);
+  std::erase_if(left_out_,
+                [&](const osm_switch_t* device) { return fabric_.find_switch(guid_of(device->p_node)); });
 }
 
 Tables Subnet::current_tables() const {
@@ -80,6 +96,8 @@ void Subnet::install_tables(const Tables& tables) {
   for (Lid lid = 1; lid <= fabric_.top_lid(); ++lid) {
     for (SwitchId at = 0; at < switches_.size(); ++at) switches_[at]->new_lft[lid] = tables[lid][at];
   }
+  // Hosts behind a booting switch can still reach each other.
+  for (osm_switch_t* device : left_out_) std::copy_n(device->lft, device->lft_size, device->new_lft);
 }
 
 void Subnet::install_multicast_hops(const TurnOrder& order) {

@@ -6,6 +6,8 @@
 
 namespace sm_ll::routing {
 
+std::vector<osm_switch_t*> all_switches(const osm_subn_t& subnet);
+
 // OpenSM's subnet in the library's terms. The caller holds OpenSM's lock.
 class Subnet {
  public:
@@ -23,6 +25,7 @@ class Subnet {
  private:
   Fabric fabric_;
   std::vector<osm_switch_t*> switches_;  // By SwitchId.
+  std::vector<osm_switch_t*> left_out_;
 };
 
 }  // namespace sm_ll::routing

@@ -13,10 +13,13 @@ endfunction()
 set_tests_properties(routing.library PROPERTIES TIMEOUT 600)
 add_routing_script(command)
 if(TARGET sm_ll_route)
+  add_library(routing_booting_port MODULE booting_port.cpp)
+  target_link_libraries(routing_booting_port PRIVATE ${CMAKE_DL_LIBS})
   add_routing_script(opensm)
+  set_property(TEST routing.opensm APPEND PROPERTY ENVIRONMENT BOOTING_PORT=$<TARGET_FILE:routing_booting_port>)
 endif()
 
-# Coverage-guided fuzzing needs Clang; docs/routing.md has the command.
+# Coverage-guided fuzzing needs Clang; README.md has the command.
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   add_executable(routing_fuzzer fuzzer.cpp)
   target_link_libraries(routing_fuzzer PRIVATE sm_ll_routing)

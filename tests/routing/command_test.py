@@ -52,6 +52,16 @@ class Command(unittest.TestCase):
                 self.assertEqual(self.tables.read_text(), self.text)
                 self.assertEqual(list(self.folder.iterdir()), [self.tables])
 
+    def test_a_booting_host_is_named_and_the_rest_are_routed(self) -> None:
+        result = run("-", stdin=TOPOLOGY.read_text().replace("lid 22 ", "lid 0 "))
+        self.assertEqual(result.returncode, 0)
+        self.assertIn('left out for want of a LID: "H0-3-0"', result.stderr)
+        self.assertEqual(result.stdout.count("portguid"), self.text.count("portguid") - 2 * 6)
+
+    def test_help_and_version(self) -> None:
+        self.assertRegex(run("--version").stdout, r"\d+\.\d+\.\d+\n")
+        self.assertIn("--audit FILE", run("--help").stdout)
+
     def test_a_failed_write_is_an_error(self) -> None:
         result = run(TOPOLOGY, "-o", self.folder / "absent/tables")
         self.assertEqual(result.returncode, 2)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "routing/node_records.hpp"
 #include "tests/routing/any_input.hpp"
 
 namespace sm_ll::routing::testing {
@@ -60,7 +61,10 @@ std::vector<std::string> resaved(const std::string& text) {
           replaced(text, " ", "\xC2\xA0"),
           replaced(text, "\n", " \n\n# note\n  "),
           text.substr(0, text.find_last_not_of('\n') + 1),
-          "ibwarn: [12] mad_rpc: timeout\n" + text};
+          "ibwarn: [12] mad_rpc: timeout\n" + text,
+          text.substr(0, text.size() / 2) + "ibwarn: [12] mad_rpc: timeout\n" + text.substr(text.size() / 2),
+          "src/query_smp.c:195; umad (DR path slid 0; dlid 0; 0,1,7 Attr 0x11:0) bad status 110\n" + text,
+          text + "ibroute: iberror: failed: dump tables: not a switch\n"};
 }
 
 TEST(Topology, ReadsWhatIbnetdiscoverPrints) {
@@ -91,6 +95,62 @@ TEST(Topology, UntidyFilesGiveTheSameTables) {
   }
 }
 
+TEST(Topology, AToolsErrorIsPassedOn) {
+  EXPECT_TRUE(sample_fabric().warnings().empty());
+  const Fabric fabric = topology("\n../libibnetdisc/query_smp.c:197; bad status\n" + sample("topology.txt"));
+  ASSERT_EQ(fabric.warnings().size(), 1);
+  EXPECT_TRUE(fabric.warnings()[0].starts_with("line 2: ibnetdiscover met an error"));
+}
+
+TEST(Topology, AHostWithNoLidIsLeftOutByName) {
+  for (const std::string lid : {"lid 0 ", "lid 65535 "}) {
+    const Fabric fabric = topology(replaced(sample("topology.txt"), "lid 22 ", lid));
+    EXPECT_EQ(fabric.hosts().size(), 8);
+    EXPECT_EQ(fabric.warnings(),
+              std::vector<std::string>{"left out for want of a LID: \"H0-3-0\" (0x000000000010000d)"});
+    EXPECT_TRUE(audit(fabric, Router(fabric).route()).flawless());
+  }
+}
+
+TEST(Topology, AggregationNodesAreKnownByDeviceOrName) {
+  const std::string clean = sample("topology.txt");
+  const std::string host = "\nsysimgguid=0x10000d";
+  for (const std::string& file :
+       {replaced(clean, "vendid=0x0\ndevid=0x0" + host, "vendid=0x2c9\ndevid=0xcf09" + host),
+        replaced(sample("ports.txt"), "H0-3-0", "Mellanox Technologies Aggregation Node")}) {
+    const Fabric fabric = topology(file);
+    ASSERT_EQ(fabric.aggregation_nodes().size(), 1);
+    EXPECT_EQ(fabric.aggregation_nodes()[0].guid, 0x10000d);
+  }
+}
+
+TEST(PortListing, ReadsAlikeHoweverItWasSaved) {
+  const std::string clean = sample("ports.txt");
+  const Fabric fabric = topology(clean);
+  EXPECT_EQ(fabric.switch_count(), 6);
+  ASSERT_EQ(fabric.hosts().size(), 8);
+  EXPECT_EQ(fabric.hosts().back().name, "H0-3-1");
+  auto files = resaved(clean);
+  files.insert(files.end(),
+               {replaced(clean, "4x SDR", "12x FDR10"), replaced(clean, "L0-1", "a - 'b' # (c)")});
+  for (const std::string& file : files) {
+    EXPECT_TRUE(Router(topology(file)).route() == Router(fabric).route()) << file;
+  }
+}
+
+TEST(PortListing, CutsContradictionsAndAnUnknownLmcAreRefused) {
+  const std::string leaf = "SW 1 1 0x1 4x EDR - CA 3 1 0x2 ( 'a' - 'h' )\n";
+  const std::string clean = leaf + "CA 3 1 0x2 4x EDR - SW 1 1 0x1 ( 'h' - 'a' )\n";
+  ASSERT_EQ(topology(clean).top_lid(), 3);
+  for (std::size_t size = 1; size <= clean.find("'h' - "); ++size) {
+    expect_refusal(topology, clean.substr(0, size), "line ");
+  }
+  expect_refusal(topology, clean + leaf, "line 3: port 1 is already listed on line 1");
+  expect_refusal(topology, clean + "SW 5 2 0x1 4x ??? 'a'\n", "another kind or LID on line 1");
+  expect_refusal(topology, replaced(clean, "CA 3", "CA 4", false), "has LID 4 here, but 3 on line 2");
+  expect_refusal(topology, replaced(clean, "CA 3", "CA 4"), "run it without -p");
+}
+
 TEST(Topology, EveryCutIsRefusedOrLosesNothing) {
   const std::string clean = sample("topology.txt");
   const std::size_t needed = clean.rfind("lmc 1") + 4;
@@ -111,9 +171,10 @@ TEST(Topology, ContradictionsAreRefusedWithTheirLines) {
   expect_refusal(topology, replaced(clean, "lid 2", "lid 3", false), "has LID 3 here, but 2 on line 4");
   expect_refusal(topology, replaced(clean, "(3)", "(4)", false), "another port GUID on line 4");
   expect_refusal(topology, replaced(clean, "lid 2", "lid 1"), "line 4: LID 1 belongs to both");
-  expect_refusal(topology, replaced(clean, "lid 2", "lid 0"), "has no LID");
+  expect_refusal(topology, replaced(clean, "lid 1", "lid 0"), "has no LID, nor has any other switch");
   expect_refusal(topology, replaced(clean, "lid 2", "lid 49152"), "the highest unicast LID is 49151");
   expect_refusal(topology, replaced(clean, "lmc 0", "lmc 8"), "line 1: \"a\" (0x0000000000000001) has LMC 8");
+  expect_refusal(topology, "\x1B[32m" + clean, "without the terminal's colour codes");
   expect_refusal(topology, "", "no nodes found");
   expect_refusal(topology, std::string("\xFF\xFES\0w\0", 6), "line 1: this is not ASCII or UTF-8");
   EXPECT_EQ(topology(replaced(clean, "lid 2", "lid 49151")).top_lid(), kMaxLid);
@@ -173,7 +234,7 @@ TEST(GuidFile, TakesGuidsAsPeopleWriteThem) {
 
 TEST(AnyInput, MutatedSamplesAreRefusedOrRouted) {
   std::mt19937 random(1);
-  for (const char* name : {"topology.txt", "dump_fts.txt", "roots.txt"}) {
+  for (const char* name : {"topology.txt", "ports.txt", "dump_fts.txt", "roots.txt"}) {
     const std::string clean = sample(name);
     int accepted = 0;
     for (int round = 0; round < 3000; ++round) {

@@ -1,6 +1,7 @@
 """The plugin and sm_ll-route's tables in a real OpenSM, judged by what the simulated switches hold."""
 
 import os
+import re
 import subprocess
 import unittest
 from pathlib import Path
@@ -10,8 +11,8 @@ from simulator import ALL_LINKS, Cable, Fabric, changes, fat_tree, parse_tables,
 BUILD = Path(os.environ["SM_LL_BUILD"])
 
 
-def command_tables(fabric: Fabric, *options: str) -> str:
-    return subprocess.run([BUILD / "bin/sm_ll-route", fabric.save("ibnetdiscover"), *options],
+def command_tables(fabric: Fabric, *options: str, form: tuple[str, ...] = ()) -> str:
+    return subprocess.run([BUILD / "bin/sm_ll-route", fabric.save("ibnetdiscover", *form), *options],
                           capture_output=True, text=True, check=True, timeout=60).stdout
 
 
@@ -42,6 +43,8 @@ class OpenSm(unittest.TestCase):
         with simulate(fat_tree(4, half=4).damaged(0.05, seed=2), BUILD) as fabric:
             with fabric.opensm("minhop"):
                 tables = command_tables(fabric)
+                for form in [("-s",), ("-g",), ("-p",), ("-s", "-p")]:
+                    self.assertEqual(command_tables(fabric, form=form), tables, form)
             (fabric.folder / "tables").write_text(tables)
             with fabric.opensm("file", "-U", "tables") as manager:
                 self.assertEqual(manager.engine_used(), "file")
@@ -68,6 +71,51 @@ class OpenSm(unittest.TestCase):
                 manager.reroute()
                 self.assertEqual(changes(fabric.tables(), balanced), 0)
                 self.assertEqual(manager.engine_used(), "sm_ll")
+
+    def test_aggregation_nodes_are_not_hosts(self) -> None:
+        tree = fat_tree(4, half=4)
+        tree.aggregation_nodes = [Cable(f"in-{name}", 1, name, 36) for name in tree.switches]
+        with simulate(tree, BUILD) as fabric:
+            with fabric.opensm("updn", "-a", str(fabric.roots)):
+                report = fabric.audit()
+                self.assertTrue(report["passed"])
+                self.assertEqual(report["aggregation_nodes"], len(tree.switches))
+            with fabric.opensm("sm_ll") as manager:
+                self.assertIn(f" {len(tree.hosts)} host ports", manager.log.read_text())
+                manager.reroute()
+                self.assert_flawless(fabric)
+                self.assertEqual(fabric.audit("--shift")["shift"]["worst"], 1)
+
+    def test_the_leaf_where_routes_turn_goes_off_under_the_unicast_cache(self) -> None:
+        tree = fat_tree(1, half=2)
+        uplinks = [cable for cable in tree.cables if cable.lower == "L0-0"]
+        with simulate(tree, BUILD) as fabric:
+            fabric.env["SIM_HOST"] = "H0-3-0"
+            with fabric.opensm("sm_ll", "--ucast_cache") as manager:
+                fabric.set_cables(uplinks, up=False)
+                manager.sweep()
+                self.assert_flawless(fabric)
+                fabric.set_cables(uplinks, up=True)
+                manager.sweep()
+                self.assert_flawless(fabric)
+                self.assertEqual(fabric.audit()["idle_ports"], [])
+
+    def test_a_switch_with_no_lid_is_routed_around(self) -> None:
+        with simulate(fat_tree(1, half=3), BUILD) as fabric:
+            fabric.env["LD_PRELOAD"] += " " + os.environ["BOOTING_PORT"]
+            with fabric.opensm("sm_ll") as manager:
+                lid = re.findall(r'"S0-1" base port 0 lid (\d+)', fabric.save("ibnetdiscover").read_text())[0]
+                (fabric.folder / "booting").write_text(lid)
+                manager.sweep(until="SWITCHES CONFIGURED FOR UNICAST")
+                self.assertIn('sm_ll: left out for want of a LID: "S0-1"', manager.log.read_text())
+                self.assert_flawless(fabric)
+                self.assertEqual(fabric.audit()["switches"], 8)
+
+                (fabric.folder / "booting").unlink()
+                manager.sweep()
+                self.assert_flawless(fabric)
+                self.assertEqual(fabric.audit()["idle_ports"], [])
+                self.assertNotIn("declined", manager.log.read_text())
 
     def test_multicast_reaches_all_members_without_a_credit_loop(self) -> None:
         tree = fat_tree(4, half=4).damaged(0.1, seed=3)

@@ -127,6 +127,54 @@ TEST(ComputeHosts, OtherHostsDoNotSkewThem) {
   EXPECT_EQ(busiest(fabric, tables), 288 - 6);
 }
 
+TEST(AggregationNodes, AreReachedAndMoveNoRouteBetweenHosts) {
+  Tree tree = three_levels();
+  const Fabric plain = tree.fabric();
+  for (const auto& level : tree.levels) {
+    for (const Guid at : level) tree.add_host(at).is_aggregation_node = true;
+  }
+  const Fabric fabric = tree.fabric();
+  Tables tables = route(fabric);
+  EXPECT_TRUE(audit(fabric, tables).flawless());
+  EXPECT_TRUE(Router(fabric).reroute(Tables(fabric)) == tables);
+  const Tables expected = route(plain);
+  for_each_host_lid(
+      plain, [&](const Host&, Lid lid) { EXPECT_TRUE(std::ranges::equal(tables[lid], expected[lid])); });
+
+  // OpenSM's engines leave the way from one root to another unrouted.
+  tables[fabric.aggregation_nodes().back().address.lid][fabric.switch_count() - 2] = kNoPort;
+  const Audit report = audit(fabric, tables);
+  EXPECT_TRUE(report.passed());
+  EXPECT_EQ(report.with_switches.pairs, 1);
+}
+
+// The fabric of that tree, but with no LID on one switch.
+Fabric with_booting_switch(const Tree& tree, Guid booting) {
+  const Fabric whole = tree.fabric();
+  Inventory inventory{whole.switches(), whole.hosts(), tree.inventory.cables};
+  std::ranges::find(inventory.switches, booting, &Switch::guid)->address.lid = 0;
+  return Fabric(std::move(inventory));
+}
+
+TEST(Booting, ASwitchOnAnyLevelIsRoutedAroundAsIfOff) {
+  for (const auto& level : three_levels().levels) {
+    Tree tree = three_levels();
+    const Fabric fabric = with_booting_switch(tree, level[0]);
+    EXPECT_FALSE(fabric.warnings().empty());
+    tree.remove_switch(level[0]);
+    EXPECT_TRUE(route(fabric) == route(tree.fabric()));
+  }
+}
+
+TEST(Booting, ASwitchThatSplitsTheFabricLeavesTheLargerPartRouted) {
+  Tree tree(2, {{3, 1}});
+  tree.add_host(tree.levels[0][1]);
+  const Fabric fabric = with_booting_switch(tree, tree.levels[1][0]);
+  EXPECT_EQ(fabric.hosts().size(), 3);
+  EXPECT_TRUE(audit(fabric, route(fabric)).flawless());
+  EXPECT_TRUE(fabric.warnings().at(1).ends_with("and 5 more")) << fabric.warnings()[1];
+}
+
 TEST(Damage, ALostCableOrSpineIsSharedByTheOthers) {
   Tree short_of_a_cable(18, {{36, 18}});
   Tree short_of_a_spine = short_of_a_cable;
