@@ -33,7 +33,9 @@ void simulate(std::size_t nodes, std::size_t ranks, Duration table_time) {
   print("That job again", fabric.run_job(Pattern::kAllToAll, ranks));
   print("An idle day", fabric.idle_for(std::chrono::hours(kIdleHours)));
   print("A new SM changes every LID", fabric.restart_sm());
-  print("All-to-all in a partition", fabric.run_job(Pattern::kAllToAll, ranks, SimulatedFabric::kPartition));
+  // A node's ranks all miss the same pairs, and with no table each further rank takes seconds to simulate.
+  print("All-to-all in a partition, 1 rank a node",
+        fabric.run_job(Pattern::kAllToAll, 1, SimulatedFabric::kPartition));
   std::printf("\nTrue records of %zu: %zu in the default partition, %zu in the other.\n", nodes * (nodes - 1),
               fabric.true_records(), fabric.true_records(SimulatedFabric::kPartition));
 }
