@@ -1,96 +1,132 @@
-// One rank's bounded supply of fragments. All of its book-keeping is in private memory.
+// One rank's bounded supply of room for what it sends. All of its book-keeping is in private memory.
+//
+//   fragments  one line each, for the list
+//   lines      runs of them, for small bodies
+//   blocks     all of one size, for large bodies
+//
+// No peer may hold more than a few times what is left, so those that stop reading leave room behind. And a
+// fragment is set aside for each peer that holds none, so no number of them can cut a rank off from the rest.
 #pragma once
 
-#include <array>
-#include <numeric>
 #include <vector>
 
 #include "allocator/fragment.hpp"
-#include "channel/plan/layout.hpp"
+#include "allocator/line_map.hpp"
 
 namespace sm_ll {
 
+struct PoolSizes {
+  size_t fragments = 0;
+  size_t lines = 0;  // A multiple of LineMap::kMaxRun.
+  size_t blocks = 0;
+  size_t block_bytes = 0;
+
+  size_t bytes() const { return blocks * block_bytes + (lines + fragments) * kCacheLine; }
+};
+
+// What one peer has not given back yet.
+struct Holdings {
+  uint16_t fragments = 0;
+  uint16_t lines = 0;
+  uint16_t blocks = 0;
+};
+
+// A control message ends a wait of the peer's, so it is not held to the peer's fair part.
+enum class Priority : uint8_t { data, control };
+
 class Pool {
  public:
-  Pool() = default;
-  Pool(std::byte* memory, const Layout& layout) : held_(layout.members) {
-    for (size_t index = 0; index < Layout::kSizeClasses; ++index) {
-      const SizeClass& size_class = layout.classes[index];
-      const size_t stride = sizeof(Fragment) + size_class.body_bytes;
-      bins_[index] = {size_class.body_bytes, memory, stride, size_class.count, {}};
-      memory += stride * size_class.count;
-    }
+  static constexpr size_t kMaxLinesBytes = LineMap::kMaxRun * kCacheLine;
+
+  // The blocks come first at `start`, and keep its alignment.
+  Pool(Offset start, const PoolSizes& sizes, size_t peers)
+      : sizes_(sizes),
+        lines_at_(static_cast<size_t>(start) + sizes.blocks * sizes.block_bytes),
+        fragments_at_(lines_at_ + sizes.lines * kCacheLine),
+        lines_(sizes.lines),
+        empty_handed_(peers) {
+    warm_.reserve(sizes.blocks);
+    for (size_t block = sizes.blocks; block-- > 0;)
+      cold_.push_back(Offset{static_cast<size_t>(start) + block * sizes.block_bytes});
+    for (size_t index = sizes.fragments; index-- > 0;) fragments_.push_back(static_cast<uint16_t>(index));
   }
 
-  // Null if the class that fits is empty, or the destination has its fair part of it.
-  Fragment* take(size_t body_bytes, uint16_t destination, bool or_larger) {
-    for (size_t index = 0; index < Layout::kSizeClasses; ++index) {
-      Bin& bin = bins_[index];
-      if (body_bytes > bin.body_bytes) continue;
-      if (may_take(index, destination)) {
-        Fragment* fragment = bin.pop();
-        fragment->size_class = static_cast<uint8_t>(index);
-        fragment->destination = destination;
-        ++held_[destination][index];
-        ++in_use_;
-        return fragment;
-      }
-      // A larger one only for a destination that keeps up, or one that stops would take from every class.
-      if (!or_larger || !is_idle(destination)) break;
-    }
-    return nullptr;
+  bool has_fragments(const Holdings& held, size_t count, Priority priority = Priority::data) const {
+    if (held.fragments == 0 && count == 1) return !fragments_.empty();
+    const size_t kept_back = std::min(empty_handed_, sizes_.fragments * 3 / 4) + count - 1;
+    const size_t spare = fragments_.size() - std::min(kept_back, fragments_.size());
+    return priority == Priority::control ? spare > 0 : held.fragments + count <= 3 * spare;
+  }
+  Offset take_fragment(Holdings& held) {
+    if (held.fragments++ == 0) --empty_handed_;
+    const size_t index = fragments_.back();
+    fragments_.pop_back();
+    return Offset{fragments_at_ + index * kCacheLine};
+  }
+  void give_back_fragment(Holdings& held, Offset fragment) {
+    if (--held.fragments == 0) ++empty_handed_;
+    fragments_.push_back(static_cast<uint16_t>(index_of(fragment)));
+  }
+  size_t index_of(Offset fragment) const {
+    return (static_cast<size_t>(fragment) - fragments_at_) / kCacheLine;
+  }
+  size_t fragments_in_use() const { return sizes_.fragments - fragments_.size(); }
+
+  // Where take_lines would put so many bytes, or none.
+  Offset find_lines(const Holdings& held, size_t bytes) {
+    const size_t count = lines_for(bytes);
+    if (bytes > kMaxLinesBytes || held.lines + count > 3 * lines_.free()) return Offset::none;
+    const std::optional<size_t> first = lines_.find(count);
+    return first ? Offset{lines_at_ + *first * kCacheLine} : Offset::none;
+  }
+  void take_lines(Holdings& held, Offset body, size_t bytes) {
+    held.lines = static_cast<uint16_t>(held.lines + lines_for(bytes));
+    lines_.take(line_of(body), lines_for(bytes));
+  }
+  void give_back_lines(Holdings& held, Offset body, size_t bytes) {
+    held.lines = static_cast<uint16_t>(held.lines - lines_for(bytes));
+    lines_.give_back(line_of(body), lines_for(bytes));
   }
 
-  // Whether the destination has returned all that it was sent.
-  bool is_idle(uint16_t destination) const { return held_[destination] == Holdings{}; }
-
-  size_t held_by(uint16_t destination) const {
-    return std::reduce(held_[destination].begin(), held_[destination].end(), size_t{0});
+  size_t free_blocks() const { return warm_.size() + cold_.size(); }
+  bool has_blocks(const Holdings& held, size_t count) const {
+    return count <= free_blocks() && held.blocks + count <= 2 * (free_blocks() - count + 1);
   }
-
-  void give_back(Fragment& fragment) {
-    bins_[fragment.size_class].returned.push_back(&fragment);
-    --held_[fragment.destination][fragment.size_class];
-    --in_use_;
+  // Whether the next block is one that this rank has just read, and so has in its cache.
+  bool has_warm_block() const { return !warm_.empty(); }
+  bool has_cold_block() const { return !cold_.empty(); }
+  Offset take_block(Holdings& held) {
+    ++held.blocks;
+    return pop(has_warm_block() ? warm_ : cold_);
   }
-
-  size_t in_use() const { return in_use_; }
+  void give_back_block(Holdings& held, Offset block) {
+    --held.blocks;
+    cold_.push_back(block);
+  }
+  // Keeps a block that was received, and returns one for its sender. Every rank always owns as many.
+  Offset swap_block(Offset received) {
+    if (!has_cold_block()) return received;
+    warm_.push_back(received);
+    return pop(cold_);
+  }
 
  private:
-  struct Bin {
-    size_t body_bytes = 0;
-    std::byte* fresh = nullptr;  // Those never used yet, so start-up touches none.
-    size_t stride = 0;
-    size_t fresh_count = 0;
-    std::vector<Fragment*> returned;
-
-    size_t available() const { return fresh_count + returned.size(); }
-
-    Fragment* pop() {
-      if (returned.empty()) {
-        --fresh_count;
-        fresh += stride;
-        return reinterpret_cast<Fragment*>(fresh - stride);
-      }
-      Fragment* fragment = returned.back();
-      returned.pop_back();
-      return fragment;
-    }
-  };
-  using Holdings = std::array<uint16_t, Layout::kSizeClasses>;
-
-  // A destination may hold as many as are left, so each that stops reading leaves half behind; of the few
-  // largest, which a pipeline needs several of, twice as many. The last of a class is for an idle one.
-  bool may_take(size_t index, uint16_t destination) const {
-    const bool is_largest = index + 1 == Layout::kSizeClasses;
-    const size_t available = bins_[index].available();
-    if (available == 1) return is_idle(destination);
-    return held_[destination][index] < (is_largest ? 2 : 1) * available;
+  static size_t lines_for(size_t bytes) { return (bytes + kCacheLine - 1) / kCacheLine; }
+  size_t line_of(Offset body) const { return (static_cast<size_t>(body) - lines_at_) / kCacheLine; }
+  static Offset pop(std::vector<Offset>& blocks) {
+    const Offset block = blocks.back();
+    blocks.pop_back();
+    return block;
   }
 
-  std::array<Bin, Layout::kSizeClasses> bins_;
-  std::vector<Holdings> held_;
-  size_t in_use_ = 0;
+  PoolSizes sizes_;
+  size_t lines_at_;
+  size_t fragments_at_;
+  LineMap lines_;
+  std::vector<Offset> warm_;
+  std::vector<Offset> cold_;
+  std::vector<uint16_t> fragments_;
+  size_t empty_handed_;  // Peers that hold no fragment.
 };
 
 }  // namespace sm_ll

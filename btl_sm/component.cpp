@@ -16,9 +16,9 @@ using mca::Parameter;
 
 Parameter memory_per_rank = Parameter::number(
     "memory_per_rank", "0", kMinBytesPerRank, kMaxBytesPerRank,
-    "Bytes of shared memory per rank, for messages and collectives together. 0 means 256 KiB, or more if the "
-    "node would have less than 4 MiB.");
-Parameter fast_boxes = Parameter::number("fast_boxes", "8", 0, kMaxBoxes,
+    "Bytes of shared memory per rank, for messages and collectives together. 0 means 448 KiB, or more above "
+    "256 ranks.");
+Parameter fast_boxes = Parameter::number("fast_boxes", "32", 0, kMaxBoxes,
                                          "The most peers that get a ring of their own to a rank.");
 Parameter single_copy =
     Parameter::flag("single_copy", true, "Let the kernel copy between ranks where it is allowed and faster.");

@@ -16,7 +16,7 @@ inline BtlEndpoint& endpoint_of(mca_btl_base_endpoint_t* handle) {
 }
 
 inline mca_btl_base_endpoint_t* handle_of(const Endpoint& peer) {
-  return static_cast<mca_btl_base_endpoint_t*>(peer.endpoint);
+  return static_cast<mca_btl_base_endpoint_t*>(peer.btl_endpoint);
 }
 
 }  // namespace sm_ll::btl

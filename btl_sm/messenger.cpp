@@ -6,7 +6,7 @@ namespace sm_ll::btl {
 namespace {
 
 // Up to here a second copy costs less than going by the list instead of the box.
-constexpr size_t kLargestPrivateMessage = 256;
+constexpr size_t kMaxPrivateBytes = 256;
 constexpr size_t kMinAligned = 512;
 
 struct Head {
@@ -31,20 +31,21 @@ Messenger::Messenger(Node& node, mca_btl_base_module_t& module) : node_(node), m
 }
 
 BtlEndpoint& Messenger::endpoint_for(Endpoint& peer) {
-  if (peer.endpoint == nullptr) peer.endpoint = &endpoints_.emplace_back(BtlEndpoint{&peer, nullptr});
+  if (peer.btl_endpoint == nullptr) peer.btl_endpoint = &endpoints_.emplace_back(BtlEndpoint{&peer, nullptr});
   return endpoint_of(handle_of(peer));
 }
 
 mca_btl_base_descriptor_t* Messenger::allocate(BtlEndpoint& to, size_t bytes, uint32_t flags,
                                                bool may_refuse) {
   const std::lock_guard guard(node_.lock());
-  Fragment* fragment = nullptr;
+  Sender::Slot slot;
   const auto reserve = [&] {
-    Link* link = node_.clear_link(*to.peer);
-    if (link == nullptr) return false;
-    if (bytes <= kLargestPrivateMessage || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
-    fragment = link->take_fragment(head_bytes(Head{}), bytes);
-    return fragment != nullptr;
+    Sender* sender = node_.backlog().clear_path(*to.peer);
+    if (sender == nullptr) return false;
+    if (bytes <= kMaxPrivateBytes || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
+    slot = sender->reserve(*to.peer, sizeof(Head), bytes, Priority::data, Sender::Route::list);
+    slot.body.stores = Stores::cached;
+    return slot.data != nullptr;
   };
   if (!may_refuse) {
     reserve();
@@ -58,9 +59,9 @@ mca_btl_base_descriptor_t* Messenger::allocate(BtlEndpoint& to, size_t bytes, ui
   spare_.pop_back();
   descriptor.messenger = this;
   descriptor.peer = to.peer;
-  descriptor.fragment = fragment;
-  if (fragment == nullptr && descriptor.buffer.size() < bytes) descriptor.buffer.resize(bytes);
-  descriptor.segment.seg_addr.pval = fragment != nullptr ? fragment->body() : descriptor.buffer.data();
+  descriptor.slot = slot;
+  if (slot.data == nullptr && descriptor.buffer.size() < bytes) descriptor.buffer.resize(bytes);
+  descriptor.segment.seg_addr.pval = slot.data != nullptr ? slot.data : descriptor.buffer.data();
   descriptor.segment.seg_len = bytes;
   descriptor.des_segments = &descriptor.segment;
   descriptor.des_segment_count = 1;
@@ -84,13 +85,14 @@ bool Messenger::send_now(BtlEndpoint& to, mca_btl_base_tag_t tag, std::span<cons
     pack_all(convertor, body + payload_at, payload_bytes, stores);
   };
   const auto try_send = [&] {
-    Link* link = node_.clear_link(*to.peer);
-    return link != nullptr && link->try_send(label, head_bytes(head), payload_at + payload_bytes, fill);
+    Sender* sender = node_.backlog().clear_path(*to.peer);
+    return sender != nullptr &&
+           sender->try_send(*to.peer, label, head_bytes(head), payload_at + payload_bytes, fill);
   };
 
   const std::lock_guard guard(node_.lock());
   if (!may_refuse && payload_bytes == 0) {
-    node_.post(*to.peer, label, Head{}, header);
+    node_.backlog().post(*to.peer, label, Head{}, Priority::control, header);
   } else if (!gate_.admit(to.gate, try_send)) {
     has_refused_.store(true, std::memory_order_relaxed);
     return false;
@@ -104,22 +106,21 @@ void Messenger::send(mca_btl_base_descriptor_t& base, mca_btl_base_tag_t tag) {
   Endpoint& peer = *descriptor.peer;
   const std::lock_guard guard(node_.lock());
   ++node_.counters().btl_messages;
-  if (Fragment* fragment = std::exchange(descriptor.fragment, nullptr)) {
-    fragment->shrink_body(descriptor.segment.seg_len);
-    peer.link->send_fragment(*fragment, {Kind::btl, tag});
+  if (Sender::Slot slot = std::exchange(descriptor.slot, {}); slot.data != nullptr) {
+    peer.sender->shrink(peer, slot, descriptor.segment.seg_len);
+    peer.sender->commit(peer, slot, {Kind::btl, tag}, head_bytes(Head{}));
     return descriptor.on_sent();
   }
   descriptor.tag = tag;
-  node_.enqueue(peer, peer.messages, descriptor);
-  if (!peer.messages.empty()) ++node_.counters().deferred_controls;
+  node_.backlog().send(peer, descriptor);
+  if (peer.is_backlogged) ++node_.counters().deferred_controls;
 }
 
-Outbound::Step Messenger::Descriptor::send_next(Link& link) {
-  const auto fill = [this](std::byte* to, Stores stores) {
-    copy_bytes(to, buffer.data(), segment.seg_len, stores);
+bool Messenger::Descriptor::try_send(Endpoint& to) {
+  const auto fill = [this](std::byte* place, Stores stores) {
+    copy_bytes(place, buffer.data(), segment.seg_len, stores);
   };
-  return link.try_send({Kind::btl, tag}, head_bytes(Head{}), segment.seg_len, fill) ? Step::sent_all
-                                                                                    : Step::no_room;
+  return to.sender->try_send(to, {Kind::btl, tag}, head_bytes(Head{}), segment.seg_len, fill);
 }
 
 void Messenger::Descriptor::call() {
@@ -131,8 +132,8 @@ void Messenger::Descriptor::call() {
 void Messenger::release(mca_btl_base_descriptor_t& base) {
   auto& descriptor = static_cast<Descriptor&>(base);
   const std::lock_guard guard(node_.lock());
-  if (descriptor.fragment != nullptr) descriptor.peer->link->drop_fragment(*descriptor.fragment);
-  if (descriptor.buffer.size() > kLargestPrivateMessage) descriptor.buffer = std::vector<std::byte>();
+  if (descriptor.slot.data != nullptr) descriptor.peer->sender->cancel(*descriptor.peer, descriptor.slot);
+  if (descriptor.buffer.size() > kMaxPrivateBytes) descriptor.buffer = std::vector<std::byte>();
   spare_.push_back(&descriptor);
 }
 

@@ -9,7 +9,7 @@
 namespace sm_ll::btl {
 
 // Callers do not hold the node's lock.
-class Messenger final : private Receiver {
+class Messenger final : private Handler {
  public:
   Messenger(Node& node, mca_btl_base_module_t& module);
 
@@ -29,15 +29,15 @@ class Messenger final : private Receiver {
   void next_round();
 
  private:
-  // The data lies in a fragment if it is large, will be sent once and there is room; else in private memory.
-  struct Descriptor final : mca_btl_base_descriptor_t, Outbound, DeferredCallback {
-    Step send_next(Link& link) override;
+  // The data lies in the pool if it is large, will be sent once and there is room; else in private memory.
+  struct Descriptor final : mca_btl_base_descriptor_t, PendingSend, DeferredCallback {
+    bool try_send(Endpoint& to) override;
     void on_sent() override { messenger->node_.defer(*this); }
     void call() override;
 
     Messenger* messenger = nullptr;
     Endpoint* peer = nullptr;
-    Fragment* fragment = nullptr;
+    Sender::Slot slot;
     mca_btl_base_tag_t tag = 0;
     mca_btl_base_segment_t segment{};
     std::vector<std::byte> buffer;

@@ -42,7 +42,7 @@ int add_procs(Module*, size_t count, opal_proc_t** processes, Handle** handles, 
     Node& node = state->runtime.node;
     if (!node.has_joined()) {
       state->runtime.join({processes, count});
-      set_limits(node.home().layout().largest_body());
+      set_limits(node.plan().pool.block_bytes);
     }
     for (size_t index = 0; index < count; ++index) {
       handles[index] = nullptr;
@@ -127,8 +127,7 @@ int get(Module*, Handle* from, void* local, uint64_t remote, Registration*, Regi
   mca::guarded([&] {
     state->remote_access.get(*endpoint_of(from).peer,
                              {static_cast<std::byte*>(local), remote, mca::writable_bytes(call)},
-                             mca::is_for_ob1(call) ? Owner::maybe_away : Owner::passive,
-                             {&module, from, local, callback, context, data});
+                             !mca::is_for_ob1(call), {&module, from, local, callback, context, data});
   });
   return OPAL_SUCCESS;
 }
@@ -219,7 +218,6 @@ Module& start_module(mca_btl_base_component_t& component, Options options) {
 }
 
 int progress() {
-  constexpr int kMaxPerCall = 32;
   if (state == nullptr || !state->runtime.node.has_joined()) return 0;
   return mca::guarded([] {
     Node& node = state->runtime.node;
@@ -229,9 +227,7 @@ int progress() {
     state->messenger.next_round();
     // The wait loop polls by itself, and more here would only make messages unexpected. Open MPI yields on 0.
     if (state->runtime.is_progressing_for_waiter()) return node.poll() + 1;
-    int moved = 0;
-    for (int now = 1; now != 0 && moved < kMaxPerCall; moved += now) now = node.poll();
-    return moved;
+    return node.poll_ready();
   });
 }
 

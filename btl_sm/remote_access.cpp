@@ -35,11 +35,6 @@ struct QuickWaiter {
   bool is_answered = false;
 };
 
-constexpr size_t kLargestPutInMessage = 4096;
-constexpr size_t kLargestAsked = 8192;
-// About twice what the system call costs that asking would save.
-constexpr auto kPatience = 3us;
-
 template <class Word>
 Word new_value(const AtomicCall& call, Word old) {
   const auto operand = static_cast<Word>(call.operand);
@@ -83,7 +78,7 @@ uint64_t apply(const AtomicCall& call) {
 }
 
 void post_done(Node& node, Endpoint& to, uint64_t operation, uint64_t result = 0) {
-  node.post(to, Label(Kind::remote_access, Tag::done), Done{operation, result});
+  node.backlog().post(to, Label(Kind::remote_access, Tag::done), Done{operation, result}, Priority::control);
 }
 
 }  // namespace
@@ -136,48 +131,51 @@ RemoteAccess::RemoteAccess(Node& node, Rendezvous& rendezvous) : node_(node), re
 
 // A window's target need not be in MPI, so this never depends on it.
 bool RemoteAccess::try_at_once(Endpoint& peer, Direction direction, CopyRange range) {
-  const size_t largest_asked = std::min(kLargestAsked, node_.home().layout().largest_body());
   const std::lock_guard guard(node_.lock());
-  return (range.bytes <= largest_asked && try_asking(peer, direction, range)) ||
-         rendezvous_.copy_now(peer, direction, range);
+  return (range.bytes <= node_.plan().max_asked_bytes && try_asking(peer, direction, range)) ||
+         rendezvous_.copier().copy(peer, direction, range);
 }
 
 // A target that is in MPI copies a few bytes sooner than the kernel would. If it is not, we take back the
 // offer.
 bool RemoteAccess::try_asking(Endpoint& peer, Direction direction, CopyRange range) {
   if (!peer.local_rank || &peer == &node_.self() || node_.is_polling()) return false;
-  const uint64_t serial = node_.open_offer_unless_away(peer);
+  peer.cma.is_allowed(peer.record);  // So that its death can be told.
+  Offers& offers = rendezvous_.offers();
+  const uint64_t serial = offers.open_unless_away(peer);
   if (serial == 0) return false;
 
   const size_t bytes_sent = direction == Direction::to_peer ? range.bytes : 0;
   QuickWaiter waiter{range.local};
   const QuickCopy request{to_id(&waiter), serial, range.remote, range.bytes - bytes_sent};
   // If there is no room, the offer simply runs out.
-  peer.link->try_send({Kind::remote_access, Tag::quick_copy}, head_bytes(request), bytes_sent,
-                      [&](std::byte* to, Stores stores) { copy_bytes(to, range.local, bytes_sent, stores); });
-  const Offer<>& offer = offer_in(node_.own_mailbox(), serial);
-  const Clock::time_point deadline = Clock::now() + kPatience;
+  peer.sender->try_send(
+      peer, {Kind::remote_access, Tag::quick_copy}, head_bytes(request), bytes_sent,
+      [&](std::byte* to, Stores stores) { copy_bytes(to, range.local, bytes_sent, stores); });
+  const Offer<>& offer = offers.at(serial);
+  const Clock::time_point deadline = Clock::now() + node_.plan().patience_for_target;
+  Deathwatch watch(peer);
   bool is_done = false;
   const auto has_ended = [&] {
     node_.poll();  // The target may be asking us.
     const std::lock_guard guard(node_.lock());
     const OfferState state = offer.state();
     is_done = waiter.is_answered || state == OfferState::done;
-    return is_done || state == OfferState::failed ||
-           (state == OfferState::open && Clock::now() > deadline && node_.withdraw_offer(peer, serial));
+    return is_done || state == OfferState::failed || (state == OfferState::accepted && watch.has_died()) ||
+           (state == OfferState::open && Clock::now() > deadline && offers.withdraw_from(peer, serial));
   };
   {
     const Unlocked unlocked(node_.lock());
     spin_until(has_ended);
   }
-  node_.close_offer(serial);
+  offers.close(serial);
   return is_done;
 }
 
 // The answer must not wait for room: we may leave MPI next, and the origin can no longer withdraw.
 void RemoteAccess::on_quick_copy(Endpoint& from, const Message& message) {
   const auto request = message.head_as<QuickCopy>();
-  Offer<>& offer = offer_in(from.link->mailbox(), request.offer);
+  Offer<>& offer = from.mailbox().offer(request.offer);
   if (!offer.accept(request.offer)) return;
   auto* memory = from_id<std::byte>(request.address);
   if (request.bytes_wanted == 0) {
@@ -187,18 +185,18 @@ void RemoteAccess::on_quick_copy(Endpoint& from, const Message& message) {
   const auto fill = [&](std::byte* to, Stores stores) {
     copy_bytes(to, memory, request.bytes_wanted, stores);
   };
-  if (!from.link->try_send({Kind::remote_access, Tag::quick_answer}, head_bytes(request.waiter),
-                           request.bytes_wanted, fill)) {
+  if (!from.sender->try_send(from, {Kind::remote_access, Tag::quick_answer}, head_bytes(request.waiter),
+                             request.bytes_wanted, fill)) {
     offer.finish(request.offer, false);
   }
 }
 
-void RemoteAccess::get(Endpoint& peer, CopyRange range, Owner owner, const Completion& completion) {
-  if (owner == Owner::passive && try_at_once(peer, Direction::from_peer, range)) return completion.signal();
+void RemoteAccess::get(Endpoint& peer, CopyRange range, bool is_of_window, const Completion& completion) {
+  if (is_of_window && try_at_once(peer, Direction::from_peer, range)) return completion.signal();
   const std::lock_guard guard(node_.lock());
   auto* operation = new Operation(node_, completion);
   operation->cursor = Cursor(range.local);
-  rendezvous_.pull(peer, {.address = range.remote, .owner = owner}, range.bytes, *operation);
+  rendezvous_.pull(peer, {.address = range.remote, .wants_cma = is_of_window}, range.bytes, *operation);
 }
 
 void RemoteAccess::put(Endpoint& peer, CopyRange range, const Completion& completion) {
@@ -206,10 +204,11 @@ void RemoteAccess::put(Endpoint& peer, CopyRange range, const Completion& comple
   const std::lock_guard guard(node_.lock());
   const PutRequest request{to_id(new Operation(node_, completion)), range.remote, to_id(range.local),
                            range.bytes};
-  if (range.bytes <= kLargestPutInMessage) {
-    node_.post(peer, Label(Kind::remote_access, Tag::put_body), request, {range.local, range.bytes});
+  if (range.bytes <= kMinBlockBytes) {
+    node_.backlog().post(peer, Label(Kind::remote_access, Tag::put_body), request, Priority::data,
+                         {range.local, range.bytes});
   } else {
-    node_.post(peer, Label(Kind::remote_access, Tag::put_by_pull), request);
+    node_.backlog().post(peer, Label(Kind::remote_access, Tag::put_by_pull), request, Priority::data);
   }
 }
 
@@ -217,7 +216,8 @@ void RemoteAccess::atomic(Endpoint& peer, const AtomicCall& call, const Completi
   const size_t width = call.is_32_bit ? sizeof(uint32_t) : sizeof(uint64_t);
   const std::lock_guard guard(node_.lock());
   auto* operation = new Operation(node_, completion, completion.local_address != nullptr ? width : 0);
-  node_.post(peer, Label(Kind::remote_access, Tag::atomic), AtomicRequest{to_id(operation), call});
+  node_.backlog().post(peer, Label(Kind::remote_access, Tag::atomic), AtomicRequest{to_id(operation), call},
+                       Priority::data);
 }
 
 void RemoteAccess::receive(Endpoint& from, const Message& message) {

@@ -29,11 +29,12 @@ struct AtomicCall {
 };
 
 // Callers do not hold the node's lock.
-class RemoteAccess final : private Receiver {
+class RemoteAccess final : private Handler {
  public:
   RemoteAccess(Node& node, Rendezvous& rendezvous);
 
-  void get(Endpoint& peer, CopyRange range, Owner owner, const Completion& completion);
+  // The target of a window may not call MPI again until we are done.
+  void get(Endpoint& peer, CopyRange range, bool is_of_window, const Completion& completion);
   void put(Endpoint& peer, CopyRange range, const Completion& completion);
   // The old value goes to the completion's local address, if it has one.
   void atomic(Endpoint& peer, const AtomicCall& call, const Completion& completion);

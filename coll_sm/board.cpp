@@ -5,10 +5,10 @@
 
 namespace sm_ll {
 
-Board::Board(Channel& channel)
-    : channel_(channel),
-      layout_(channel.layout()),
-      own_(channel.at(layout_.board_at(channel.self()))),
+Board::Board(Node& node)
+    : node_(node),
+      layout_(node.plan()),
+      own_(node.collective_area(node.local_rank()).data()),
       ring_(layout_.board_spill_bytes) {
   for (Shelf& shelf : shelves_) {
     shelf.postings.resize(layout_.shelf_notices);
@@ -65,7 +65,7 @@ uint16_t Board::take_spill(size_t bytes, size_t index) {
 }
 
 Stores Board::stores_for(size_t bytes, uint16_t reader) {
-  Distance& distance = channel_.link(reader).distance;
+  Distance& distance = node_.endpoints()[reader].distance;
   distance.measure_now_and_then(bytes, [&] { return refresh_receipt(current_, reader); });
   return distance.stores_for(bytes);
 }

@@ -5,14 +5,37 @@
 #include <deque>
 #include <vector>
 
-#include "channel/transport/channel.hpp"
+#include "channel/node.hpp"
 #include "queues/bulletin.hpp"
+#include "queues/spill_ring.hpp"
 
 namespace sm_ll {
 
+struct Layout {
+  static constexpr size_t kShelves = 4;
+  static constexpr size_t kReceiptLines = 8;
+
+  explicit Layout(const Plan& plan)
+      : members(plan.inputs.ranks),
+        shelf_notices(
+            static_cast<uint32_t>(std::clamp<size_t>(std::bit_floor(plan.collective_bytes / 2048), 8, 64))),
+        receipts_per_line(round_up((members + kReceiptLines - 1) / kReceiptLines, 8)),
+        shelf_bytes(shelf_notices * kCacheLine + kReceiptLines * receipts_per_line * sizeof(uint64_t)) {
+    const size_t fixed = kLinePair + kShelves * shelf_bytes;
+    if (fixed + 4096 <= plan.collective_bytes)
+      board_spill_bytes = round_down(std::min<size_t>(plan.collective_bytes - fixed, 256 << 10), kLinePair);
+  }
+
+  uint32_t members;
+  uint32_t shelf_notices;
+  size_t receipts_per_line;
+  size_t shelf_bytes;
+  size_t board_spill_bytes = 0;
+};
+
 class Board {
  public:
-  explicit Board(Channel& channel);
+  explicit Board(Node& node);
 
   // The most that one notice holds. Several fit at once, so writing and reading overlap.
   size_t largest_notice() const { return round_down(layout_.board_spill_bytes / 4, kCacheLine); }
@@ -60,7 +83,7 @@ class Board {
     draft.notice->is_handed_back = readers.size() == 1 && draft.stores == Stores::cached;
     draft.notice->ticket = draft.ticket;
     draft.notice->publish(step);
-    for (const uint16_t reader : readers) channel_.mailbox(reader).ring();
+    for (const uint16_t reader : readers) node_.endpoints()[reader].mailbox().ring();
   }
 
   // For a writer that runs ahead: takes the lines of its next notices from their readers. With the lock.
@@ -84,15 +107,15 @@ class Board {
 
   // Fills in `reading` if the notice is there. Needs no lock.
   [[gnu::always_inline]] bool look(uint16_t writer, uint64_t key, uint64_t step, Reading& reading) const {
-    std::byte* board = channel_.at(layout_.board_at(writer));
+    std::byte* board = node_.collective_area(writer).data();
     for (size_t shelf = 0; shelf < Layout::kShelves; ++shelf) {
       const Notice<>& notice = notices(board, shelf)[index_of(step)];
       if (!tenancy(board, shelf).shows(key, notice, step)) continue;
       __builtin_prefetch(&notices(board, shelf)[index_of(step + 1)]);
       reading = {{data_of(board, notice, notice.bytes, notice.spill_line), notice.bytes},
-                 &receipt(board, shelf, channel_.self()),
+                 &receipt(board, shelf, node_.local_rank()),
                  notice.ticket,
-                 &channel_.mailbox(writer),
+                 &node_.endpoints()[writer].mailbox(),
                  notice.is_handed_back};
       prefetch_start(reading.data);
       return true;
@@ -159,8 +182,8 @@ class Board {
   uint16_t take_spill(size_t bytes, size_t index);
   Stores stores_for(size_t bytes, uint16_t reader);
 
-  Channel& channel_;
-  const Layout& layout_;
+  Node& node_;
+  Layout layout_;
   std::byte* own_;
   uint64_t last_ticket_ = 0;
   size_t current_ = 0;  // The shelf used last.

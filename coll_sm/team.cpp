@@ -27,20 +27,20 @@ struct Introduction {
 
 Board* board_of(mca::Runtime& runtime) {
   const std::lock_guard guard(runtime.node.lock());
-  if (!runtime.collectives && runtime.node.home().layout().board_bytes != 0)
-    runtime.collectives = std::make_shared<Board>(runtime.node.home());
+  if (!runtime.collectives && Layout(runtime.node.plan()).board_spill_bytes != 0)
+    runtime.collectives = std::make_shared<Board>(runtime.node);
   return static_cast<Board*>(runtime.collectives.get());
 }
 
 Introduction introduce(mca::Runtime& runtime) {
   static std::atomic<uint64_t> teams = 0;  // Relaxed: it only makes keys unique.
   Node& node = runtime.node;
-  const uint32_t member = node.home().self();
+  const uint32_t member = node.local_rank();
   return {node.endpoints().front().record.token[0],
           (teams.fetch_add(1, std::memory_order_relaxed) + 1) * kMaxLocalRanks + member,
           board_of(runtime) != nullptr ? board_of(runtime)->largest_notice() : kLargestMessage,
-          node.record().numa_node,
-          node.record().cache,
+          node.plan().places[member].numa_node,
+          node.plan().places[member].cache,
           member,
           node.is_oversubscribed() ? kWidestCrowdedGroup : kWidestGroup};
 }
@@ -92,7 +92,7 @@ Team::Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module)
   if (draft.notice == nullptr) {
     by_message_.assign(readers.begin(), readers.end());
     for (const uint16_t member : by_board_) {
-      runtime_.node.home().mailbox(member).detours.fetch_add(1, std::memory_order_relaxed);
+      runtime_.node.endpoints()[member].mailbox().detours.fetch_add(1, std::memory_order_relaxed);
     }
   }
   if (by_message_.empty()) {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "channel/plan/layout.hpp"
+#include "channel/plan/plan.hpp"
 #include "info/fabric.hpp"
 #include "info/node.hpp"
 #include "info/selection.hpp"

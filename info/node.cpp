@@ -9,7 +9,7 @@
 
 #include "allocator/segment.hpp"
 #include "channel/bootstrap/tracer.hpp"
-#include "channel/plan/layout.hpp"
+#include "channel/plan/plan.hpp"
 #include "channel/rendezvous/cma.hpp"
 #include "posix/checked.hpp"
 
@@ -57,8 +57,17 @@ int try_cma() {
 
 Finding examine_memory(const OpenMpi& open_mpi, uint32_t ranks) {
   uint64_t budget = open_mpi.number("btl_sm_ll_memory_per_rank").value_or(0);
-  if (budget < kMinBytesPerRank || budget > kMaxBytesPerRank) budget = default_bytes_per_rank(ranks);
-  const size_t bytes = Layout({.members = ranks, .senders = ranks, .bytes_per_sender = budget}).total_bytes();
+  if (budget < kMinBytesPerRank || budget > kMaxBytesPerRank) budget = 0;
+  const std::optional<MadeUpNode> made_up = MadeUpNode::from_environment();
+  const Plan plan({.ranks = ranks,
+                   .is_oversubscribed = open_mpi.flag("mpi_yield_when_idle").value_or(false),
+                   .has_collectives = open_mpi.flag("coll_sm_ll_enable").value_or(true),
+                   .processor = made_up ? made_up->processor : this_processor(),
+                   .fast_boxes = static_cast<uint32_t>(std::min<uint64_t>(
+                       open_mpi.number("btl_sm_ll_fast_boxes").value_or(kDefaultBoxes), kMaxBoxes)),
+                   .bytes_per_rank = budget});
+  budget = plan.bytes_per_rank;
+  const size_t bytes = plan.total_bytes();
   Finding finding{"memory",
                   Status::ok,
                   std::to_string(bytes / 1024) + " KiB shared by " + std::to_string(ranks) +

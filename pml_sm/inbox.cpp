@@ -74,13 +74,13 @@ Inbox::Inbox(Node& node, Rendezvous& rendezvous, UnexpectedLimitSettings ceiling
   const auto rts = message.head_as<Rts>();
   if (Receive* receive = match(rts.envelope, rts.bytes)) {
     if (!rts.has_data) return rendezvous_.pull(from, rts.buffer(), receive->received_bytes(), *receive);
-    rendezvous_.release(from, rts.send_id);
+    rendezvous_.send_fin(from, rts.send_id);
     return complete_with(*receive, message);
   }
   Unexpected& kept = keep(from, rts.envelope, rts.bytes);
   kept.source = rts.buffer();
   if (rts.has_data) keep_data(kept, message.body);
-  if (rts.is_held_back) limit_.hold(kept);
+  if (rts.is_eager) limit_.hold(kept);
 }
 
 [[gnu::noinline, gnu::flatten]] void Inbox::consume(Unexpected& message, Receive& receive) {
@@ -93,7 +93,7 @@ Inbox::Inbox(Node& node, Rendezvous& rendezvous, UnexpectedLimitSettings ceiling
       rendezvous_.pull(*message.peer, message.source, receive.received_bytes(), receive);
       break;
     case Unexpected::Data::here:
-      rendezvous_.release(*message.peer, message.source.send_id);
+      rendezvous_.send_fin(*message.peer, message.source.send_id);
       receive.cursor.write(message.data(), receive.received_bytes());
       receive.on_received();
       break;
@@ -131,7 +131,7 @@ Unexpected& Inbox::keep(Endpoint& from, const Envelope& envelope, size_t bytes) 
 void Inbox::make_room(Unexpected& message) {
   message.allocate();
   message.state = Unexpected::Data::arriving;
-  limit_.add(message.footprint());
+  limit_.add(message);
 }
 
 void Inbox::keep_data(Unexpected& message, std::span<const std::byte> data) {
@@ -153,8 +153,8 @@ void Inbox::fetch(Unexpected& message) {
 
 void Inbox::recycle(Unexpected& message) {
   std::unique_ptr<Unexpected> owned(&message);
-  if (message.held_back) limit_.release(message);
-  if (message.state == Unexpected::Data::here) limit_.remove(message.footprint());
+  if (message.held_back.is_linked()) limit_.release(message);
+  if (message.state == Unexpected::Data::here) limit_.remove(message);
   message.large.reset();
   if (spare_.size() < kMaxSpareEntries) spare_.push_back(std::move(owned));
 }

@@ -6,7 +6,7 @@
 
 namespace sm_ll::lane {
 
-class Inbox final : private Receiver {
+class Inbox final : private Handler {
  public:
   Inbox(Node& node, Rendezvous& rendezvous, UnexpectedLimitSettings ceiling);
 

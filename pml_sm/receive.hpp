@@ -37,17 +37,24 @@ struct Unexpected : Matchable {
     if (bytes > small.size()) large = std::make_unique_for_overwrite<std::byte[]>(bytes);
   }
   std::byte* data() { return large ? large.get() : small.data(); }
-  size_t footprint() const { return sizeof(*this) + (large ? bytes : 0); }
+  // What it counts for against the limit.
+  size_t weight() const { return std::max(bytes, sizeof(*this)); }
 
   Endpoint* peer = nullptr;
   size_t bytes = 0;
   Data state = Data::here;
   RemoteBuffer source;          // If the data is here and this has an export, its sender awaits the match.
   Receive* claimant = nullptr;  // Matched while arriving.
-  std::optional<std::list<Unexpected*>::iterator> held_back;
+  uint32_t exemptions = 0;      // That its sender had been granted when it came.
+  boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> held_back;
   std::unique_ptr<std::byte[]> large;
   std::array<std::byte, 48> small;
 };
+
+using HeldBack = boost::intrusive::list<
+    Unexpected,
+    boost::intrusive::member_hook<Unexpected, decltype(Unexpected::held_back), &Unexpected::held_back>,
+    boost::intrusive::constant_time_size<false>>;
 
 // Messages with negative tags belong to the library itself, and MPI_ANY_TAG must not see them.
 struct Matcher {

@@ -1,74 +1,61 @@
 #include "pml_sm/send.hpp"
 
 namespace sm_ll::lane {
-namespace {
 
-// An rts cannot be cut, so it must not need one of the few large fragments.
-constexpr size_t kLargestAnnouncedData = 1024;
+bool try_send_eager(Endpoint& to, const Envelope& envelope, Cursor& data, size_t bytes) {
+  Sender& sender = *to.sender;
+  const auto send = [&](Tag tag, const auto& head, size_t piece) __attribute__((always_inline)) {
+    return sender.try_send(to, {Kind::lane, tag}, head_bytes(head), piece,
+                           [&](std::byte* place, Stores stores) { data.read(place, piece, stores); });
+  };
+  if (bytes <= sender.plan().pool.block_bytes) return send(Tag::eager, envelope, bytes);
 
-// Up to here, asking first would cost more than a possible copy into unexpected memory.
-size_t largest_pushed(const Layout& layout) { return 2 * layout.largest_body(); }
-
-}  // namespace
-
-void Send::start(Node& node, Endpoint& peer, const Envelope& envelope, size_t bytes, Manner manner) {
-  envelope_ = envelope;
-  manner_ = manner;
-  phase_ = Phase::waiting_its_turn;
-  bytes_ = bytes;
-  pushed_ = 0;
-  node.enqueue(peer, peer.messages, *this);
+  const size_t piece = sender.plan().piece_bytes(bytes);
+  if (!sender.has_room(to, (bytes + piece - 1) / piece, piece, false)) return false;
+  bool is_sent = send(Tag::first_piece, FirstPiece{envelope, static_cast<uint32_t>(bytes)}, piece);
+  for (size_t at = piece; is_sent && at < bytes; at += piece)
+    is_sent = send(Tag::next_piece, NoHead{}, std::min(piece, bytes - at));
+  if (!is_sent) throw std::logic_error("the pool refused room that it had promised");
+  return true;
 }
 
-Outbound::Step Send::send_next(Link& link) {
-  if (phase_ == Phase::announced) return RendezvousSend::send_next(link);
-  if (phase_ == Phase::pushing) return push_piece(link);
-  if (manner_.is_synchronous || bytes_ > largest_pushed(link.channel().layout()))
-    return announce(link, false);
-  return is_congested(link) ? announce(link, true) : push_piece(link);
+void Send::start(Node& node, Endpoint& to, const Envelope& envelope, size_t bytes, bool is_synchronous) {
+  envelope_ = envelope;
+  own_local_rank_ = node.local_rank();
+  bytes_ = bytes;
+  is_synchronous_ = is_synchronous;
+  has_waited_ = to.is_backlogged;
+  awaits_answer_ = false;
+  node.backlog().send(to, *this);
+}
+
+bool Send::try_send(Endpoint& to) {
+  const bool is_eager = !is_synchronous_ && bytes_ <= to.sender->plan().max_eager_bytes;
+  const bool is_throttled = to.mailbox().is_throttled(own_local_rank_);
+  const bool has_waited = std::exchange(has_waited_, true);
+  if (is_eager && !is_throttled) {
+    if (try_send_eager(to, envelope_, cursor, bytes_)) return true;
+    // In a long queue of small messages, the peer's next answer brings room sooner than CMA would move them.
+    if (has_waited && bytes_ <= kMinBlockBytes && to.holdings.lines + to.holdings.blocks != 0) return false;
+  }
+  return awaits_answer_ = try_send_rts(to, is_eager, is_throttled);
+}
+
+bool Send::try_send_rts(Endpoint& to, bool is_eager, bool is_throttled) {
+  Rts rts{envelope_, is_eager, is_eager && !is_throttled,  false,
+          0,         bytes_,   to_id(cursor.contiguous()), to_id<RendezvousSend>(this)};
+  const auto send = [&](size_t bytes) {
+    return to.sender->try_send(to, {Kind::lane, Tag::rts}, head_bytes(rts), bytes,
+                               [&](std::byte* place, Stores stores) { cursor.read(place, bytes, stores); });
+  };
+  rts.has_data = is_synchronous_ && !is_throttled && bytes_ <= to.sender->plan().max_rts_data_bytes;
+  if (rts.has_data && send(bytes_)) return true;
+  rts.has_data = false;
+  return send(0);
 }
 
 void Send::on_sent() {
-  if (phase_ == Phase::announcing) {
-    phase_ = Phase::announced;
-  } else {
-    on_send_complete();
-  }
-}
-
-Outbound::Step Send::push_piece(Link& link) {
-  const auto sent =
-      link.try_send_piece(std::min(bytes_ - pushed_, piece_size(bytes_, link)), [&](size_t bytes) {
-        const auto send = [&](Tag tag, const auto& head) {
-          return link.try_send({Kind::lane, tag}, head_bytes(head), bytes,
-                               [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); });
-        };
-        if (bytes == bytes_) return send(Tag::eager, envelope_);
-        if (pushed_ == 0) return send(Tag::first_piece, FirstPiece{envelope_, static_cast<uint32_t>(bytes_)});
-        return send(Tag::next_piece, NoHead{});
-      });
-  if (!sent) return Step::no_room;
-  phase_ = Phase::pushing;
-  pushed_ += *sent;
-  return pushed_ == bytes_ ? Step::sent_all : Step::sent_part;
-}
-
-Outbound::Step Send::announce(Link& link, bool is_held_back) {
-  const bool has_data = bytes_ <= kLargestAnnouncedData && !is_held_back && !is_congested(link);
-  const Rts rts{envelope_,
-                manner_.owner,
-                is_held_back,
-                has_data,
-                bytes_,
-                to_id(cursor.contiguous()),
-                to_id<RendezvousSend>(this)};
-  const size_t bytes = has_data ? bytes_ : 0;
-  if (!link.try_send(Label(Kind::lane, Tag::rts), head_bytes(rts), bytes,
-                     [&](std::byte* to, Stores stores) { cursor.read(to, bytes, stores); })) {
-    return Step::no_room;
-  }
-  phase_ = Phase::announcing;
-  return Step::sent_all;
+  if (!awaits_answer_) on_send_complete();
 }
 
 }  // namespace sm_ll::lane

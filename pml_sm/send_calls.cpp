@@ -9,12 +9,28 @@ namespace {
 
 using Mode = mca_pml_base_send_mode_t;
 
-[[gnu::always_inline]] inline bool try_short_path(const Call& call, Endpoint& peer, Mode mode) {
+// Whether the message went at once.
+bool try_short_path(const Call& call, Endpoint& to, Mode mode) {
+  Node& node = the_lane->node;
+  const Plan& plan = node.plan();
   const size_t bytes = call.buffer.bytes();
-  if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > kMaxEager || !call.buffer.is_contiguous())
+  if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > plan.max_eager_bytes) return false;
+  Cursor data = call.buffer.cursor(mca::Access::read);
+  const size_t piece = plan.piece_bytes(bytes);
+  const size_t pieces = piece == bytes ? 1 : (bytes + piece - 1) / piece;
+  const size_t body_bytes = sizeof(Envelope) + bytes <= Fragment::kDataBytes ? 0 : piece;
+
+  std::unique_lock guard(node.lock());
+  if (!may_send_eager(to, node.local_rank())) return false;
+  if (!node.sender().has_room(to, pieces, body_bytes, true) && !to.is_away) {
+    guard.unlock();
+    the_lane->waiter.wait_for_room(to, pieces, body_bytes);
+    guard.lock();
+    if (!may_send_eager(to, node.local_rank())) return false;
+  }
+  if (!node.sender().has_room(to, pieces, body_bytes, false) ||
+      !try_send_eager(to, call.envelope(), data, bytes))
     return false;
-  const std::lock_guard guard(the_lane->node.lock());
-  if (!try_send_eager(peer, call.envelope(), call.buffer.start(), bytes)) return false;
   ++mca::counters.lane_messages;
   return true;
 }
@@ -22,28 +38,70 @@ using Mode = mca_pml_base_send_mode_t;
 // A burst runs at one cache miss per message unless several messages' stores fit the processor's store
 // queue together. So the smallest get a path with no calls, and with them almost no stores to the stack.
 [[gnu::always_inline]] inline bool try_tiny_path(const Call& call, Mode mode) {
-  constexpr size_t kLargestTiny = 32;
+  constexpr size_t kMaxTinyBytes = 32;
   const size_t bytes = call.buffer.bytes();
-  Endpoint* peer = call.context().peer(call.rank);
-  if (peer == nullptr || mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > kLargestTiny ||
-      !call.buffer.is_contiguous() || the_lane->node.lock().is_enabled() || !may_send_eager(*peer)) {
+  Endpoint* to = call.context().peer(call.rank);
+  if (to == nullptr || mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > kMaxTinyBytes ||
+      !call.buffer.is_contiguous()) {
     return false;
   }
+  Node& node = the_lane->node;
+  const LockedAlone locked(node.lock());
+  if (!locked || !may_send_eager(*to, node.local_rank())) return false;
   const Envelope envelope = call.envelope();
   const std::byte* data = call.buffer.start();
-  const auto fill = [=](std::byte * to, Stores) __attribute__((always_inline)) {
-    copy_bytes(to, data, bytes);
+  const auto fill = [=](std::byte * place, Stores) __attribute__((always_inline)) {
+    copy_bytes(place, data, bytes);
   };
-  if (!peer->link->try_send_boxed({Kind::lane, Tag::eager}, head_bytes(envelope), bytes, fill)) return false;
+  if (!to->sender->try_send_in_cell(*to, {Kind::lane, Tag::eager}, head_bytes(envelope), bytes, fill))
+    return false;
   ++mca::counters.lane_messages;
   return true;
 }
 
-void start_send(Send& send, const Call& call, Send::Manner manner) {
+void start_send(Send& send, const Call& call, bool is_synchronous) {
   Node& node = the_lane->node;
   const std::lock_guard guard(node.lock());
   ++mca::counters.lane_messages;
-  send.start(node, *call.context().peer(call.rank), call.envelope(), call.buffer.bytes(), manner);
+  send.start(node, *call.context().peer(call.rank), call.envelope(), call.buffer.bytes(), is_synchronous);
+}
+
+// A small send that found no room goes on from a private copy, so that its caller need not wait for a peer
+// that is computing. Stock has room for hundreds of them.
+class CopiedSend final : public Send {
+ public:
+  static bool try_start(const Call& call, Endpoint& to, Mode mode) {
+    const size_t bytes = call.buffer.bytes();
+    if (mode != MCA_PML_BASE_SEND_STANDARD || bytes > kMinBlockBytes) return false;
+    Node& node = the_lane->node;
+    {
+      const std::lock_guard guard(node.lock());
+      size_t& copied = the_lane->runtime.rendezvous.copied_bytes;
+      if (to.mailbox().is_throttled(node.local_rank()) || copied > node.plan().max_copied_bytes) return false;
+      copied += weight(bytes);
+    }
+    start_send(*new CopiedSend(call), call, false);
+    return true;
+  }
+
+ private:
+  explicit CopiedSend(const Call& call) : copy_(call.buffer.bytes()) {
+    call.buffer.cursor(mca::Access::read).read(copy_.data(), copy_.size());
+    cursor = Cursor(copy_.data());
+  }
+
+  static size_t weight(size_t bytes) { return sizeof(CopiedSend) + bytes; }
+
+  void on_send_complete() override {
+    the_lane->runtime.rendezvous.copied_bytes -= weight(copy_.size());
+    delete this;
+  }
+
+  std::vector<std::byte> copy_;
+};
+
+bool try_send_now(const Call& call, Endpoint& to, Mode mode) {
+  return try_short_path(call, to, mode) || CopiedSend::try_start(call, to, mode);
 }
 
 // Sends a copy that lies in the buffer which the user attached.
@@ -54,7 +112,7 @@ class BufferedSend final : public Send, private DeferredCallback {
     void* copy = bytes != 0 ? allocate(bytes) : nullptr;
     if (copy == nullptr && bytes != 0) return MPI_ERR_BUFFER;
     call.buffer.cursor(mca::Access::read).read(static_cast<std::byte*>(copy), bytes);
-    start_send(*new BufferedSend(copy), call, {false, Owner::maybe_away});
+    start_send(*new BufferedSend(copy), call, false);
     return OMPI_SUCCESS;
   }
 
@@ -90,7 +148,8 @@ class SendRequest final : public Request, private Send {
 
   int start() override {
     req_status.MPI_ERROR = MPI_SUCCESS;
-    bool is_done = req_persistent && try_short_path(call_, *call_.context().peer(call_.rank), mode_);
+    bool is_done = req_persistent && (try_tiny_path(call_, mode_) ||
+                                      try_send_now(call_, *call_.context().peer(call_.rank), mode_));
     if (!is_done && mode_ == MCA_PML_BASE_SEND_BUFFERED) {
       req_status.MPI_ERROR = BufferedSend::start_for(call_);  // MPI_Startall drops an error that we return.
       is_done = true;
@@ -101,7 +160,7 @@ class SendRequest final : public Request, private Send {
       on_send_complete();
     } else {
       cursor = call_.buffer.cursor(mca::Access::read);
-      start_send(*this, call_, {mode_ == MCA_PML_BASE_SEND_SYNCHRONOUS, Owner::maybe_away});
+      start_send(*this, call_, mode_ == MCA_PML_BASE_SEND_SYNCHRONOUS);
     }
     return OMPI_SUCCESS;
   }
@@ -126,7 +185,7 @@ class SendRequest final : public Request, private Send {
     std::atomic<bool> is_done = false;
   } send;
   send.cursor = call.buffer.cursor(mca::Access::read);
-  start_send(send, call, {mode == MCA_PML_BASE_SEND_SYNCHRONOUS, Owner::waiting});
+  start_send(send, call, mode == MCA_PML_BASE_SEND_SYNCHRONOUS);
   the_lane->waiter.wait_until(call.context().awaited(call.rank),
                               [&] { return send.is_done.load(std::memory_order_acquire); });
   return OMPI_SUCCESS;
@@ -137,7 +196,7 @@ class SendRequest final : public Request, private Send {
   return mca::guarded([&] {
     const Call call{{buffer, count, type}, rank, tag, communicator};
     if (Endpoint* peer = call.context().peer(rank)) [[likely]] {
-      return try_short_path(call, *peer, mode) ? OMPI_SUCCESS : send_and_wait(call, mode);
+      return try_send_now(call, *peer, mode) ? OMPI_SUCCESS : send_and_wait(call, mode);
     }
     ompi_request_t* request = nullptr;
     const int error = the_lane->ob1.pml_isend(buffer, count, type, rank, tag, mode, communicator, &request);
@@ -153,7 +212,7 @@ class SendRequest final : public Request, private Send {
     return the_lane->ob1.pml_isend(buffer, count, type, rank, tag, mode, communicator, handle);
   return mca::guarded([&]() -> int {
     *handle = &ompi_request_empty;
-    if (try_short_path(call, *peer, mode)) return OMPI_SUCCESS;
+    if (try_send_now(call, *peer, mode)) return OMPI_SUCCESS;
     if (mode == MCA_PML_BASE_SEND_BUFFERED) return BufferedSend::start_for(call);
     SendRequest& request = SendRequest::make(call, mode, false);
     *handle = &request;

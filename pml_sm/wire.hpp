@@ -25,17 +25,18 @@ struct FirstPiece {
   uint32_t bytes;
 };
 
-// Of a message whose sender waits for an answer: it is large or synchronous, or the receiver is congested.
+// The request-to-send of a message whose sender waits for an answer.
 struct Rts {
   Envelope envelope;
-  Owner owner;
-  bool is_held_back;  // It would have been sent at once, but for the receiver's ceiling.
-  bool has_data;      // Small and synchronous: the data came along, and only the match is awaited.
+  bool is_eager;  // But for a lack of room, or the limit on unexpected data. It must not wait for its match.
+  bool wants_cma;
+  bool has_data;  // Small and synchronous: the data came along, and only the match is awaited.
+  uint8_t unused;
   uint64_t bytes;
   uint64_t address;
   uint64_t send_id;
 
-  RemoteBuffer buffer() const { return {address, send_id, owner}; }
+  RemoteBuffer buffer() const { return {address, send_id, wants_cma}; }
 };
 
 }  // namespace sm_ll::lane

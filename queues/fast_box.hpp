@@ -1,18 +1,21 @@
-// The fast box: a ring for one busy pair, with the flag and a small message in one cache line.
-// A body that does not fit its cell goes to a ring of bytes beside the cells. A burst costs a cache miss
-// per cell, so in a burst two small messages share one: the first says so, and clears the second's flag.
+// The fast box: a ring of cells from one writer to one reader, with the flag and a small message in one cache
+// line. A burst costs a cache miss per cell, so in a burst two small messages share one: the first says so,
+// and clears the second's flag.
 //
-// | Field       | Writer | Reader                          | Line      |
-// |-------------|--------|---------------------------------|-----------|
-// | stamp, data | writer | reader, polling                 | the cell  |
-// | spill       | writer | reader                          | their own |
-// | credit      | reader | writer, only when it seems full | its own   |
+// A box lies in its writer's memory. Once all is read, the writer may give it to another reader without
+// asking the old one, which may be outside MPI: that one finds the lease changed.
+//
+// | Field            | Writer | Reader                     | Line                     |
+// |------------------|--------|----------------------------|--------------------------|
+// | stamp, data      | writer | reader, polling            | the cell                 |
+// | credit, returned | reader | writer, when it needs room | their own                |
+// | lease            | writer | reader, cached             | that of the other leases |
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <utility>
 
-#include "queues/spill_ring.hpp"
+#include "queues/memory.hpp"
 
 namespace sm_ll {
 
@@ -20,9 +23,8 @@ namespace sm_ll {
 // could be loaded only after every earlier store, the cell's too, had won its cache line.
 class BoxStamp {
  public:
-  // `listed_before` is how many messages of this pair had gone by the list, to keep their order.
-  BoxStamp(uint16_t label, size_t head_bytes, size_t body_bytes, uint16_t listed_before)
-      : bits_(head_bytes << 8 | uint64_t{label} << 16 | body_bytes << 32 | uint64_t{listed_before} << 48) {}
+  BoxStamp(uint16_t label, size_t head_bytes, size_t body_bytes, uint16_t sequence)
+      : bits_(head_bytes << 8 | uint64_t{label} << 16 | body_bytes << 32 | uint64_t{sequence} << 48) {}
   explicit BoxStamp(uint64_t bits) : bits_(bits) {}
 
   // Differs from the previous lap's, so cells need no clearing.
@@ -33,7 +35,7 @@ class BoxStamp {
   bool is_filler() const { return (bits_ & kFiller) != 0; }
   uint16_t label() const { return static_cast<uint16_t>(bits_ >> 16); }
   size_t body_bytes() const { return static_cast<uint16_t>(bits_ >> 32); }
-  uint16_t listed_before() const { return static_cast<uint16_t>(bits_ >> 48); }
+  uint16_t sequence() const { return static_cast<uint16_t>(bits_ >> 48); }
   uint64_t bits() const { return bits_; }
 
   static constexpr uint64_t kSharesCell = 0x4000;
@@ -43,168 +45,159 @@ class BoxStamp {
   uint64_t bits_;
 };
 
-// A message that needs the whole cell runs over the second half, its flag included.
-template <class Memory = NativeMemory>
-struct alignas(kCacheLine) BoxCell {
-  static constexpr size_t kDataBytes = kCacheLine - sizeof(uint64_t);
-  static constexpr size_t kHalfDataBytes = kCacheLine / 2 - sizeof(uint64_t);
+inline constexpr size_t kCellDataBytes = kCacheLine - sizeof(uint64_t);
+inline constexpr size_t kHalfCellDataBytes = kCacheLine / 2 - sizeof(uint64_t);
+// So many messages in a box may each name a block, for which the reader returns one.
+inline constexpr uint8_t kBlocksPerBox = 15;
+
+template <class Memory = NativeMemory, uint32_t kCellCount = 32>
+struct FastBox {
+  static constexpr uint32_t kHalves = 2 * kCellCount;
+  using Lease = typename Memory::template Atomic<uint32_t>;
+
+  // A message that needs the whole cell runs over the second half, its flag included.
   struct Half {
     typename Memory::template Atomic<uint64_t> stamp;
-    std::byte data[kHalfDataBytes];
+    std::byte data[kHalfCellDataBytes];
   };
-  Half halves[2];
+
+  alignas(kLinePair) typename Memory::template Atomic<uint32_t> credit;  // The reader's position.
+  std::array<uint32_t, kBlocksPerBox> returned;
+  alignas(kLinePair) std::array<Half, kHalves> halves;
 };
 
-template <class Memory = NativeMemory>
-struct BoxView {
-  typename Memory::template Atomic<uint64_t>* credit = nullptr;
-  BoxCell<Memory>* cells = nullptr;
-  std::byte* spill = nullptr;
-  uint32_t cell_count = 0;  // A power of two, at least 2.
-  uint32_t spill_bytes = 0;
-};
-
-struct BoxPlace {
-  std::byte* head;
-  std::byte* body;
-};
-
-// A place in a box. Writer and reader step through the same sizes, so no position is ever sent.
-template <class Memory>
+// A place in a box. Writer and reader take the same steps, so no position is ever sent.
+template <class Box>
 class BoxCursor {
  public:
-  bool is_open() const { return box_.cells != nullptr; }
+  bool is_open() const { return box_ != nullptr; }
+  // In halves of cells. It wraps; only differences matter.
   uint32_t position() const { return position_; }
+
+  // Not through the array, whose bound the compiler would hold against a whole cell's data.
+  [[gnu::always_inline]] std::byte* data() const {
+    return reinterpret_cast<std::byte*>(&half()) + sizeof(half().stamp);
+  }
 
  protected:
   BoxCursor() = default;
-  explicit BoxCursor(const BoxView<Memory>& box) : box_(box), spill_(box.spill_bytes) {}
+  explicit BoxCursor(Box& box) : box_(&box) {}
 
-  static bool spills(size_t head_bytes, size_t body_bytes) {
-    return head_bytes + body_bytes > BoxCell<Memory>::kDataBytes;
-  }
-
-  auto& cell(size_t ahead) const { return box_.cells[(position_ / 2 + ahead) & (box_.cell_count - 1)]; }
-  auto& half() const { return cell(0).halves[position_ % 2]; }
+  auto& half(uint32_t ahead = 0) const { return box_->halves[(position_ + ahead) % Box::kHalves]; }
   bool is_mid_cell() const { return position_ % 2 != 0; }
+  uint8_t lap() const { return static_cast<uint8_t>(position_ / Box::kHalves + 1); }
+  void step(BoxStamp stamp) { position_ = stamp.shares_cell() ? position_ + 1 : (position_ | 1) + 1; }
 
-  [[gnu::always_inline]] BoxPlace place(size_t head_bytes, size_t body_bytes) const {
-    // Not through the array, whose bound the compiler would hold against a whole cell's data.
-    std::byte* head = reinterpret_cast<std::byte*>(&half()) + sizeof(half().stamp);
-    return {head,
-            spills(head_bytes, body_bytes) ? box_.spill + spill_.offset_for(body_bytes) : head + head_bytes};
+  uint32_t& next_returned() {
+    return box_->returned[std::exchange(returned_, static_cast<uint8_t>((returned_ + 1) % kBlocksPerBox))];
   }
 
-  [[gnu::always_inline]] void step(BoxStamp stamp) {
-    if (spills(stamp.head_bytes(), stamp.body_bytes())) spill_.advance(stamp.body_bytes());
-    position_ = stamp.shares_cell() ? position_ + 1 : (position_ | 1) + 1;
-    if ((position_ & (2 * box_.cell_count - 1)) == 0) ++lap_;
-  }
-
-  BoxView<Memory> box_;
-  SpillRing spill_;
-  uint32_t position_ = 0;  // In halves of cells. It wraps; only differences matter.
-  uint8_t lap_ = 1;
+  Box* box_ = nullptr;
+  uint32_t position_ = 0;
+  uint8_t returned_ = 0;
 };
 
-template <class Memory = NativeMemory>
-class BoxWriter : public BoxCursor<Memory> {
+template <class Memory = NativeMemory, class Box = FastBox<Memory>>
+class BoxWriter : public BoxCursor<Box> {
  public:
   BoxWriter() = default;
-  explicit BoxWriter(const BoxView<Memory>& box) : BoxCursor<Memory>(box) {}
-
-  size_t largest_body() const { return std::min<size_t>(this->spill_.bytes() / 2, UINT16_MAX); }
-
-  // Whether the next message fits now, at place(). The head must fit a cell.
-  [[gnu::always_inline]] bool reserve(size_t head_bytes, size_t body_bytes, uint16_t listed_before) {
-    if (this->is_mid_cell() && !fits_half(head_bytes, body_bytes)) [[unlikely]] {
-      store(BoxStamp(BoxStamp(0, 0, 0, listed_before).bits() | BoxStamp::kFiller));
-    }
-    return has_room(head_bytes, body_bytes) || (refresh_credit() && has_room(head_bytes, body_bytes));
+  // The message that tells the reader of the box publishes these stores.
+  explicit BoxWriter(Box& box) : BoxCursor<Box>(box) {
+    box.credit.store(0, std::memory_order_relaxed);
+    for (auto& half : box.halves) half.stamp.store(0, std::memory_order_relaxed);
   }
 
-  using BoxCursor<Memory>::place;
-
-  // True if the reader has taken anything since the last call.
-  [[gnu::always_inline]] bool refresh_credit() {
-    // Acquire: the reader has finished with the space that we overwrite. Pairs with BoxReader::pop.
-    const uint64_t credit = this->box_.credit->load(std::memory_order_acquire);
-    spill_taken_ = static_cast<uint32_t>(credit >> 32);
-    return std::exchange(position_taken_, static_cast<uint32_t>(credit)) != static_cast<uint32_t>(credit);
+  // Whether a message of so many bytes fits now, at data().
+  [[gnu::always_inline]] bool reserve(size_t bytes) {
+    if (this->is_mid_cell() && bytes > kHalfCellDataBytes) [[unlikely]]
+      store(BoxStamp(BoxStamp::kFiller));
+    return has_cells(1) || (refresh_credit() && has_cells(1));
   }
 
-  // In the unit of position().
-  uint32_t unread() {
-    refresh_credit();
-    return this->position_ - position_taken_;
-  }
-
-  [[gnu::always_inline]] void publish(BoxStamp stamp, bool is_in_burst) {
-    if (!is_in_burst || this->is_mid_cell() || !fits_half(stamp.head_bytes(), stamp.body_bytes()))
-      return store(stamp);
-    if (this->position_ % (2 * kClaimedAtOnce) == 0) claim_next_cells();
-    (&this->half())[1].stamp.store(static_cast<uint8_t>(this->lap_ - 1), std::memory_order_relaxed);
+  [[gnu::always_inline]] void publish(BoxStamp stamp, size_t bytes, bool is_in_burst) {
+    if (!is_in_burst || this->is_mid_cell() || bytes > kHalfCellDataBytes) return store(stamp);
+    if (this->position_ % (2 * kPrefetchedCells) == 0) take_next_cells();
+    this->half(1).stamp.store(static_cast<uint8_t>(this->lap() - 1), std::memory_order_relaxed);
     store(BoxStamp(stamp.bits() | BoxStamp::kSharesCell));
   }
 
- private:
-  static constexpr uint32_t kClaimedAtOnce = 16;
-
-  [[gnu::always_inline]] void claim_next_cells() const {
-    if (!has_cells(1 + kClaimedAtOnce)) return;
-    claim_lines(kClaimedAtOnce, [this](size_t index) { return this->cell(1 + index).halves[0].data; });
+  // True if the reader has taken anything since the last call.
+  [[gnu::always_inline]] bool refresh_credit() {
+    // Acquire: the reader has finished with the cells and their bodies. Pairs with BoxReader::pop.
+    const uint32_t credit = this->box_->credit.load(std::memory_order_acquire);
+    return std::exchange(credit_, credit) != credit;
   }
 
-  // A cell is free only once both halves are.
+  // These go by the credit as last refreshed. A cell is free only once both halves are.
+  uint32_t credit() const { return credit_; }
   bool has_cells(uint32_t count) const {
-    return (this->position_ - (position_taken_ & ~1U)) / 2 + count <= this->box_.cell_count;
+    return (this->position_ - (credit_ & ~1U)) / 2 + count <= Box::kHalves / 2;
   }
 
-  static bool fits_half(size_t head_bytes, size_t body_bytes) {
-    return head_bytes + (BoxCursor<Memory>::spills(head_bytes, body_bytes) ? 0 : body_bytes) <=
-           BoxCell<Memory>::kHalfDataBytes;
+  // Call once for each message with a block that has been read, in order.
+  uint32_t take_returned() { return this->next_returned(); }
+
+  // All must have been read. The old reader may then see anything in the cells, but not without this change.
+  static void end_lease(typename Box::Lease& lease) {
+    lease.store(lease.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    Memory::fence(std::memory_order_release);  // Pairs with BoxReader::peek.
+  }
+
+ private:
+  static constexpr uint32_t kPrefetchedCells = 8;
+
+  [[gnu::always_inline]] void take_next_cells() const {
+    if (!has_cells(1 + kPrefetchedCells)) return;
+    claim_lines(kPrefetchedCells,
+                [this](size_t cell) { return this->half(2 * static_cast<uint32_t>(1 + cell)).data; });
   }
 
   [[gnu::always_inline]] void store(BoxStamp stamp) {
     // Release: the message, and the cleared flag beside it. Pairs with BoxReader::peek.
-    this->half().stamp.store(stamp.bits() | this->lap_, std::memory_order_release);
+    this->half().stamp.store(stamp.bits() | this->lap(), std::memory_order_release);
     this->step(stamp);
   }
 
-  [[gnu::always_inline]] bool has_room(size_t head_bytes, size_t body_bytes) const {
-    if (!has_cells(1)) return false;
-    return !this->spills(head_bytes, body_bytes) || this->spill_.has_room(body_bytes, spill_taken_);
-  }
-
-  uint32_t position_taken_ = 0;
-  uint32_t spill_taken_ = 0;
+  uint32_t credit_ = 0;
 };
 
-template <class Memory = NativeMemory>
-class BoxReader : public BoxCursor<Memory> {
+template <class Memory = NativeMemory, class Box = FastBox<Memory>>
+class BoxReader : public BoxCursor<Box> {
  public:
   BoxReader() = default;
-  explicit BoxReader(const BoxView<Memory>& box) : BoxCursor<Memory>(box) {}
+  BoxReader(Box& box, const typename Box::Lease& lease, uint32_t our_lease)
+      : BoxCursor<Box>(box), our_lease_(our_lease), lease_(&lease) {}
 
-  BoxStamp peek() const {
-    // Acquire: the message. Pairs with BoxWriter::store.
-    return BoxStamp(this->half().stamp.load(std::memory_order_acquire));
-  }
-  // Whether what peek returned is the next message's.
-  bool is_new(BoxStamp stamp) const { return stamp.lap() == this->lap_; }
+  bool is_ours() const { return lease_->load(std::memory_order_relaxed) == our_lease_; }
 
-  [[gnu::always_inline]] BoxPlace front(BoxStamp stamp) const {
-    return this->place(stamp.head_bytes(), stamp.body_bytes());
+  // Whether there is a message at data(). If so, sets `stamp`.
+  [[gnu::always_inline]] bool peek(BoxStamp& stamp) {
+    for (;; pop(stamp)) {
+      // Acquire: the message, or a later lease. Pairs with BoxWriter::store and end_lease.
+      stamp = BoxStamp(this->half().stamp.load(std::memory_order_acquire));
+      if (stamp.lap() != this->lap() || !is_ours()) return false;
+      if (!stamp.is_filler()) [[likely]]
+        return true;
+    }
   }
+
+  // Before the pop of a message with a block.
+  void give_back(uint32_t block) { this->next_returned() = block; }
 
   [[gnu::always_inline]] void pop(BoxStamp stamp) {
     constexpr uint32_t kCellsAhead = 4;
-    if (stamp.shares_cell()) __builtin_prefetch(&this->cell(kCellsAhead));
+    if (stamp.shares_cell()) __builtin_prefetch(&this->half(2 * kCellsAhead));
     this->step(stamp);
-    // Release: our reads of the message. Pairs with BoxWriter::refresh_credit.
-    this->box_.credit->store(uint64_t{this->spill_.total()} << 32 | this->position_,
-                             std::memory_order_release);
+    // Release: our reads of the message, and the returned block. Pairs with BoxWriter::refresh_credit.
+    this->box_->credit.store(this->position_, std::memory_order_release);
   }
+
+  // For a reader that is about to be busy with this message for a while.
+  void prefetch_next() const { __builtin_prefetch(&this->half(2)); }
+
+ private:
+  uint32_t our_lease_ = 0;
+  const typename Box::Lease* lease_ = nullptr;
 };
 
 }  // namespace sm_ll

@@ -20,6 +20,7 @@ struct NativeMemory {
   using Atomic = std::atomic<T>;
 
   static void compiler_fence() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+  static void fence(std::memory_order order) { std::atomic_thread_fence(order); }
 };
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock would be private to one process");

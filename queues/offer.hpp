@@ -1,4 +1,4 @@
-// A piece of work that its owner offers to a peer and can take back, since the peer may be outside MPI.
+// A piece of work that either of two ranks can finish, since the other may have left MPI. Exactly one does.
 //
 //   open --(peer) accept--> accepted --(peer) finish--> done or failed
 //     '---(owner) withdraw--> failed
@@ -17,6 +17,11 @@ class Offer {
  public:
   // Relaxed: the message that names the offer to the peer publishes it.
   void open(uint64_t serial) { word_.store(encode(serial, OfferState::open), std::memory_order_relaxed); }
+
+  // Relaxed: a peer that must not miss a withdrawal has learnt of it by a later message.
+  bool is_open(uint64_t serial) const {
+    return word_.load(std::memory_order_relaxed) == encode(serial, OfferState::open);
+  }
 
   bool accept(uint64_t serial) { return leave_open(serial, OfferState::accepted); }
   bool withdraw(uint64_t serial) { return leave_open(serial, OfferState::failed); }

@@ -36,33 +36,31 @@ class FifoPerPeer {
  public:
   explicit FifoPerPeer(size_t senders) : fifos_(senders) {
     for (Fifo& fifo : fifos_) {
-      const BoxView<> view{&fifo.credit, fifo.cells.data(), nullptr, kCells, 0};
-      fifo.writer = BoxWriter<>(view);
-      fifo.reader = BoxReader<>(view);
+      fifo.writer = BoxWriter<>(fifo.box);
+      fifo.reader = BoxReader<>(fifo.box, lease_, 0);
     }
   }
   void push(size_t sender) {
-    if (fifos_[sender].writer.reserve(0, 0, 0)) fifos_[sender].writer.publish({0, 0, 0, 0}, false);
+    if (fifos_[sender].writer.reserve(0)) fifos_[sender].writer.publish({0, 0, 0, 0}, 0, false);
   }
   bool pop() {
     for (Fifo& fifo : fifos_) {
-      if (const BoxStamp stamp = fifo.reader.peek(); fifo.reader.is_new(stamp)) {
+      if (BoxStamp stamp(0); fifo.reader.peek(stamp)) {
         fifo.reader.pop(stamp);
         return true;
       }
     }
     return false;
   }
-  static size_t shared_bytes(size_t senders) { return senders * (kCells * kCacheLine + kLinePair); }
+  static size_t shared_bytes(size_t senders) { return senders * sizeof(FastBox<>); }
 
  private:
-  static constexpr uint32_t kCells = 64;
   struct Fifo {
-    std::array<BoxCell<>, kCells> cells{};
-    alignas(kLinePair) std::atomic<uint64_t> credit = 0;
+    FastBox<> box{};
     alignas(kLinePair) BoxWriter<> writer;
     alignas(kLinePair) BoxReader<> reader;
   };
+  FastBox<>::Lease lease_ = 0;
   std::vector<Fifo> fifos_;
 };
 
@@ -112,13 +110,14 @@ void empty_poll(benchmark::State& state) {
 }
 
 void pool_take_and_give_back(benchmark::State& state) {
-  const Layout layout({256, 256, 8, 1, default_bytes_per_rank(256)});
-  std::vector<Fragment> memory(layout.share_bytes / sizeof(Fragment));
-  Pool pool(reinterpret_cast<std::byte*>(memory.data()), layout);
+  const auto bytes = static_cast<size_t>(state.range(0));
+  Pool pool(Offset{kCacheLine}, {.fragments = 1024, .lines = 640, .blocks = 20, .block_bytes = 8192}, 256);
+  Holdings held;
   for ([[maybe_unused]] auto turn : state) {
-    Fragment* fragment = pool.take(static_cast<size_t>(state.range(0)), 1, false);
-    benchmark::DoNotOptimize(fragment);
-    pool.give_back(*fragment);
+    Offset body = pool.find_lines(held, bytes);
+    pool.take_lines(held, body, bytes);
+    benchmark::DoNotOptimize(body);
+    pool.give_back_lines(held, body, bytes);
   }
 }
 

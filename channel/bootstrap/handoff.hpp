@@ -5,7 +5,7 @@
 #include <string>
 
 #include "channel/bootstrap/modex_record.hpp"
-#include "channel/plan/layout.hpp"
+#include "channel/plan/plan.hpp"
 #include "posix/file_descriptor.hpp"
 
 namespace sm_ll {
@@ -13,8 +13,8 @@ namespace sm_ll {
 struct Invitation {
   ModexRecord from;
   Token to{};  // Only someone who has seen the receiver's record knows all of it.
-  Shape shape;
-  uint32_t member = 0;   // The receiver's place.
+  PlanInputs inputs;
+  uint32_t rank = 0;     // The receiver's place.
   uint32_t is_home = 0;  // The segment of the receiver's own job.
 };
 

@@ -18,7 +18,8 @@ struct ModexRecord {
   uint32_t job = 0;
   uint32_t ranks_on_node = 1;  // Of its job.
   uint64_t host = 0;           // Equal where abstract sockets reach each other.
-  // hwloc's index of the last-level cache and the NUMA node, or -1 if the rank is not bound within one.
+  // See Place.
+  int32_t socket = -1;
   int32_t cache = -1;
   int32_t numa_node = -1;
   bool has_threads = false;

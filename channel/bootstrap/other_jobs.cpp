@@ -8,23 +8,35 @@ namespace {
 constexpr auto kBetweenLooks = 50us;   // Looking for an invitation is a system call.
 constexpr auto kBetweenSweeps = 50ms;  // Opening a segment again costs about a thousandth of this.
 
-Segment reserved_segment(const Shape& shape) {
-  Segment segment = Segment::create(Layout(shape).total_bytes());
+Segment reserved_segment(const Plan& plan) {
+  Segment segment = Segment::create(plan.total_bytes());
   segment.reserve(segment.bytes());
   return segment;
 }
 
 }  // namespace
 
-OtherJobs::Outgoing::Outgoing(const Shape& its_shape, uint32_t its_job, Counters& counters)
-    : shape(its_shape), channel(reserved_segment(shape), Layout(shape), 0, counters), job(its_job) {}
+OtherJobs::Outgoing::Outgoing(const Plan& plan, uint32_t its_job, Counters& counters)
+    : view(reserved_segment(plan), plan, 0, counters), job(its_job) {}
+
+OtherJobs::Incoming::Incoming(ReceivedInvitation received, const Plan& plan, Endpoint& from,
+                              Counters& counters)
+    : view(Segment(std::move(received.segment), plan.total_bytes()), plan, received.invitation.rank,
+           counters),
+      receiver(view, {&from, 1}) {}
 
 OtherJobs::~OtherJobs() {
   for (Outgoing& outgoing : outgoing_) close(outgoing);
 }
 
-Endpoint& OtherJobs::peer(const ModexRecord& record) {
-  const auto [entry, is_new] = peers_.try_emplace(record.token);
+void OtherJobs::start() {
+  is_in_use_.store(true, std::memory_order_relaxed);
+  engine_.schedule(*this);
+}
+
+Endpoint& OtherJobs::endpoint(const ModexRecord& record) {
+  start();
+  const auto [entry, is_new] = endpoints_.try_emplace(record.token);
   if (is_new) {
     entry->second.record = record;
     entry->second.cma.forbid();  // Offers live in the job's own segment.
@@ -32,27 +44,47 @@ Endpoint& OtherJobs::peer(const ModexRecord& record) {
   return entry->second;
 }
 
-void OtherJobs::open_link(Endpoint& peer) {
+void OtherJobs::connect(Endpoint& to) {
   auto outgoing = std::ranges::find_if(outgoing_, [&](const Outgoing& open) {
-    return open.job == peer.record.job && open.next_member < open.shape.members;
+    return open.job == to.record.job && open.receivers.size() + 1 < open.view.plan().inputs.ranks;
   });
   if (outgoing == outgoing_.end()) {
-    const Shape shape{
-        .members = 1 + peer.record.ranks_on_node, .senders = 1, .bytes_per_sender = pool_bytes_};
-    outgoing = outgoing_.emplace(outgoing, shape, peer.record.job, counters_);
+    // As large as our share at home, and so with blocks as large.
+    const Plan plan({.ranks = std::min(1 + to.record.ranks_on_node, kMaxLocalRanks),
+                     .senders = 1,
+                     .has_collectives = false,
+                     .processor = home_plan_.inputs.processor,
+                     .fast_boxes = 0,
+                     .bytes_per_rank = home_plan_.share_bytes});
+    outgoing = outgoing_.emplace(outgoing, plan, to.record.job, counters_);
     ++counters_.guest_links;
   }
-  const Invitation invitation{own_record_, peer.record.token, outgoing->shape, outgoing->next_member, 0};
-  if (!handoff_.send(invitation, outgoing->channel.segment().file())) return;
-  peer.link = &outgoing->channel.link(outgoing->next_member++);
-  peer.link->peer = &peer;
+  const auto rank = static_cast<uint32_t>(outgoing->receivers.size() + 1);
+  const Invitation invitation{own_record_, to.record.token, outgoing->view.plan().inputs, rank, 0};
+  if (!handoff_.send(invitation, outgoing->view.segment().file())) return;
+  outgoing->receivers.push_back(&to);
+  outgoing->sender.attach(to, rank);
 }
 
 void OtherJobs::close(Outgoing& outgoing) {
-  closed_flag(outgoing.channel).store(1, std::memory_order_release);  // Our last messages. Pairs with poll.
-  for (uint32_t member = 1; member < outgoing.next_member; ++member) {
-    outgoing.channel.link(member).peer->link = nullptr;
+  // Release: our last messages. Pairs with run.
+  outgoing.view.mailbox(0).is_closed.store(1, std::memory_order_release);
+  for (Endpoint* receiver : outgoing.receivers) receiver->sender = nullptr;
+}
+
+int OtherJobs::run() {
+  engine_.schedule(*this);
+  look_after_segments();
+  int delivered = 0;
+  for (auto incoming = incoming_.begin(); incoming != incoming_.end();) {
+    // Pairs with close.
+    const bool was_closed = incoming->view.mailbox(0).is_closed.load(std::memory_order_acquire) != 0;
+    const int count = incoming->receiver.poll(
+        [this](Endpoint& from, const Message& message) { engine_.deliver(from, message); });
+    delivered += count;
+    incoming = was_closed && count == 0 ? incoming_.erase(incoming) : std::next(incoming);
   }
+  return delivered;
 }
 
 void OtherJobs::look_after_segments() {
@@ -60,20 +92,17 @@ void OtherJobs::look_after_segments() {
   if (now < next_look_) return;
   next_look_ = now + kBetweenLooks;
   while (auto received = handoff_.receive(0)) {
-    const Invitation& invitation = received->invitation;
-    const Layout layout(invitation.shape);
-    Channel& channel = incoming_.emplace_back(Segment(std::move(received->segment), layout.total_bytes()),
-                                              layout, invitation.member, counters_);
-    channel.link(0).peer = &peer(invitation.from);
+    const Plan plan(received->invitation.inputs);
+    Endpoint& from = endpoint(received->invitation.from);
+    incoming_.emplace_back(std::move(*received), plan, from, counters_);
   }
 
   if (now < next_sweep_) return;
   next_sweep_ = now + kBetweenSweeps;
   // With every fragment home, all was delivered, so the next segment's messages cannot overtake any.
   outgoing_.remove_if([](Outgoing& outgoing) {
-    const bool was_unused =
-        outgoing.channel.fragments_in_use() == 0;  // None taken since the last sweep's drain.
-    outgoing.channel.drain_acks();
+    const bool was_unused = outgoing.sender.fragments_in_use() == 0;  // None taken since the last sweep.
+    outgoing.sender.reclaim();
     if (was_unused) close(outgoing);
     return was_unused;
   });

@@ -1,6 +1,6 @@
 // Processes of other jobs on this node: spawned, or met through connect and accept.
 //
-// Everyone on a list must have mapped every fragment on it, so guests cannot use the job's own segment. A
+// Everyone on a list must have mapped every fragment on it, so they cannot use the job's own segment. A
 // rank that sends to another job opens a segment with one pool, its own, and a list per receiver. Nobody has
 // to agree on anything. Open MPI tells a transport nothing of a disconnect, so the sender closes the segment
 // once all its fragments have been home for a moment, and opens another if it is needed again.
@@ -10,60 +10,64 @@
 #include <map>
 
 #include "channel/bootstrap/handoff.hpp"
-#include "channel/transport/endpoint.hpp"
+#include "channel/progress/engine.hpp"
 
 namespace sm_ll {
 
-class OtherJobs {
+// The caller holds the node's lock, unless a function says otherwise.
+class OtherJobs final : private ProgressCallback {
  public:
-  OtherJobs(const ModexRecord& own_record, Handoff& handoff, size_t pool_bytes, Counters& counters)
-      : own_record_(own_record), handoff_(handoff), pool_bytes_(pool_bytes), counters_(counters) {}
+  OtherJobs(ProgressEngine& engine, const ModexRecord& own_record, Handoff& handoff, const Plan& home_plan,
+            Counters& counters)
+      : engine_(engine),
+        own_record_(own_record),
+        handoff_(handoff),
+        home_plan_(home_plan),
+        counters_(counters) {}
   OtherJobs(const OtherJobs&) = delete;
   OtherJobs& operator=(const OtherJobs&) = delete;
   ~OtherJobs();
 
-  Endpoint& peer(const ModexRecord& record);
+  // From now on, every poll looks for their segments and messages.
+  void start();
+  // Needs no lock. Relaxed: it only shortens naps.
+  bool is_in_use() const { return is_in_use_.load(std::memory_order_relaxed); }
 
-  // Sets peer.link, unless it must be tried again later.
-  void open_link(Endpoint& peer);
+  Endpoint& endpoint(const ModexRecord& record);
 
-  template <class Deliver>
-  int poll(Deliver&& deliver) {
-    look_after_segments();
-    int delivered = 0;
-    for (auto channel = incoming_.begin(); channel != incoming_.end();) {
-      const bool was_closed =
-          closed_flag(*channel).load(std::memory_order_acquire) != 0;  // Pairs with close.
-      const int count = channel->poll(deliver);
-      delivered += count;
-      channel = was_closed && count == 0 ? incoming_.erase(channel) : std::next(channel);
-    }
-    return delivered;
-  }
+  // Gives the endpoint a sender, unless that must be tried again later.
+  void connect(Endpoint& to);
 
  private:
   struct Outgoing {
-    Outgoing(const Shape& its_shape, uint32_t its_job, Counters& counters);
+    Outgoing(const Plan& plan, uint32_t its_job, Counters& counters);
 
-    Shape shape;
-    Channel channel;
+    SegmentView view;
+    Sender sender{view};
     uint32_t job;
-    uint32_t next_member = 1;
+    std::vector<Endpoint*> receivers;
   };
 
-  static std::atomic<uint32_t>& closed_flag(const Channel& channel) {
-    return *reinterpret_cast<std::atomic<uint32_t>*>(channel.at(0));
-  }
+  struct Incoming {
+    Incoming(ReceivedInvitation received, const Plan& plan, Endpoint& from, Counters& counters);
+
+    SegmentView view;
+    Receiver receiver;
+  };
+
+  int run() override;
   static void close(Outgoing& outgoing);
   void look_after_segments();
 
+  ProgressEngine& engine_;
   const ModexRecord& own_record_;
   Handoff& handoff_;
-  size_t pool_bytes_;
+  const Plan& home_plan_;
   Counters& counters_;
-  std::map<Token, Endpoint> peers_;
+  std::atomic<bool> is_in_use_ = false;
+  std::map<Token, Endpoint> endpoints_;
   std::list<Outgoing> outgoing_;
-  std::list<Channel> incoming_;
+  std::list<Incoming> incoming_;
   Clock::time_point next_look_;
   Clock::time_point next_sweep_;
 };

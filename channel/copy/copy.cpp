@@ -8,6 +8,8 @@
 
 namespace sm_ll {
 
+std::atomic<bool> has_small_cache_domains_ = false;
+
 #ifdef __x86_64__
 namespace {
 

@@ -17,13 +17,11 @@ enum class Stores : uint8_t { cached, streaming };
 // Complete when it returns: a release store after it publishes the bytes.
 void copy_streaming(std::byte* to, const std::byte* from, size_t bytes);
 
-// AMD's processors: a few cores share each L3 cache, and a line from another L3 is as slow as memory.
-inline bool has_small_cache_domains() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
+// The plan's choice of this name, for the whole process. Relaxed: either value copies the right bytes.
+[[gnu::visibility("default")]] extern std::atomic<bool> has_small_cache_domains_;
+inline bool has_small_cache_domains() { return has_small_cache_domains_.load(std::memory_order_relaxed); }
+inline void use_own_copy_loops(bool wanted) {
+  has_small_cache_domains_.store(wanted, std::memory_order_relaxed);
 }
 
 // Below this, the C library's copy is as good as ours.

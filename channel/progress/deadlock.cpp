@@ -5,7 +5,7 @@
 namespace sm_ll {
 namespace {
 
-// 0 unless the member is blocked now. Relaxed: a wrong answer costs memory or time, never data.
+// 0 unless the rank is blocked now. Relaxed: a wrong answer costs memory or time, never data.
 uint64_t valid_note(const Mailbox& mailbox) {
   const uint64_t note = mailbox.blocked.load(std::memory_order_relaxed);
   return note != 0 && mailbox.bell.is_still(static_cast<uint32_t>(note >> 32)) ? note : 0;
@@ -21,28 +21,28 @@ void note_unblocked(Mailbox& own) { own.blocked.store(0, std::memory_order_relax
 
 bool is_noted_blocked(const Mailbox& mailbox) { return valid_note(mailbox) != 0; }
 
-std::vector<bool> find_deadlock(const Channel& channel) {
-  const uint32_t members = channel.layout().members;
-  std::vector<bool> is_involved(members);
+std::vector<bool> find_deadlock(Node& node) {
+  const uint32_t ranks = node.plan().inputs.ranks;
+  std::vector<bool> is_involved(ranks);
   std::vector<uint32_t> involved;
-  const auto involve = [&](uint32_t member) {
-    if (!is_involved[member]) involved.push_back(member);
-    is_involved[member] = true;
+  const auto involve = [&](uint32_t rank) {
+    if (!is_involved[rank]) involved.push_back(rank);
+    is_involved[rank] = true;
   };
 
   std::vector<uint64_t> notes;
-  for (involve(channel.self()); notes.size() < involved.size();) {
-    notes.push_back(valid_note(channel.mailbox(involved[notes.size()])));
+  for (involve(node.local_rank()); notes.size() < involved.size();) {
+    notes.push_back(valid_note(node.endpoints()[involved[notes.size()]].mailbox()));
     if (notes.back() == 0) return {};
     const auto awaited = static_cast<uint32_t>(notes.back());
     if (Awaited{awaited} != Awaited::any_local_rank) {
       involve(awaited);
-    } else if (involved.size() < members) {
-      for (uint32_t member = 0; member < members; ++member) involve(member);
+    } else if (involved.size() < ranks) {
+      for (uint32_t rank = 0; rank < ranks; ++rank) involve(rank);
     }
   }
   // If no note has changed since we read it, there was a moment when all of them held.
-  const auto note_of = [&](uint32_t member) { return valid_note(channel.mailbox(member)); };
+  const auto note_of = [&](uint32_t rank) { return valid_note(node.endpoints()[rank].mailbox()); };
   return std::ranges::equal(involved, notes, {}, note_of) ? is_involved : std::vector<bool>{};
 }
 

@@ -6,11 +6,11 @@
 
 #include <vector>
 
-#include "channel/transport/channel.hpp"
+#include "channel/node.hpp"
 
 namespace sm_ll {
 
-// Whose action can end a wait: one member, or one of the two values below.
+// Whose action can end a wait: one rank, or one of the two values below.
 enum class Awaited : uint32_t {
   any_local_rank = UINT32_MAX - 1,
   unknown = UINT32_MAX,  // Perhaps someone outside the segment. Such a wait proves nothing.
@@ -20,7 +20,7 @@ void note_blocked(Mailbox& own, uint32_t armed_bell, Awaited awaited);
 void note_unblocked(Mailbox& own);
 bool is_noted_blocked(const Mailbox& mailbox);
 
-// Marks the members that this one waits for, directly or not, if they and it are all blocked. Else empty.
-std::vector<bool> find_deadlock(const Channel& channel);
+// Marks the ranks that this one waits for, directly or not, if they and it are all blocked. Else empty.
+std::vector<bool> find_deadlock(Node& node);
 
 }  // namespace sm_ll

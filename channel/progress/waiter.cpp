@@ -35,6 +35,25 @@ void Waiter::start() {
   spin_limit_.store(node_.is_oversubscribed() ? 0 : kSpinsWhenAlone, std::memory_order_relaxed);
 }
 
+void Waiter::wait_for_room(Endpoint& to, size_t pieces, size_t piece_bytes) {
+  const auto is_over = [&] {
+    const std::lock_guard guard(node_.lock());
+    return to.is_backlogged || node_.is_polling() || node_.sender().has_room(to, pieces, piece_bytes, true);
+  };
+  if (node_.is_oversubscribed()) {
+    // A switch costs less than a system call for each small message, and more than one for a large message.
+    if (pieces > 1 || piece_bytes > kMinBlockBytes) return;
+    sched_yield();
+  }
+  const auto deadline = Clock::now() + node_.plan().patience_for_room * static_cast<int>(1 + pieces / 2);
+  do {
+    node_.poll();
+    if (is_over()) return;
+  } while (Clock::now() < deadline);
+  const std::lock_guard guard(node_.lock());
+  to.is_away = true;
+}
+
 void Waiter::rest(Wait& wait) {
   const Clock::time_point now = Clock::now();
   if (wait.idle_since == Clock::time_point{}) wait.idle_since = now;

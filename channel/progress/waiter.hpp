@@ -30,33 +30,47 @@ class Waiter {
     count_call();
     Wait wait{awaited};
     while (!done()) {
-      if (node_.poll() != 0) {
+      const uint32_t spin_limit = spin_limit_.load(std::memory_order_relaxed);
+      const bool may_spin = wait.idle_polls < spin_limit;
+      if ((may_spin ? node_.poll() : node_.poll_everywhere()) + poll_hook() != 0) {
         wait.idle_polls = 0;
         wait.idle_since = {};
-      } else if (++wait.idle_polls <= spin_limit_.load(std::memory_order_relaxed)) {
+        give_outside_its_turn(1);
+        continue;
+      }
+      ++wait.idle_polls;
+      if (may_spin) {
         relax_cpu();
-      } else if (node_.is_oversubscribed() && wait.idle_polls <= kUntimedYields) {
+      } else if (spin_limit == 0 && wait.idle_polls <= kUntimedYields) {
         sched_yield();
       } else {
         rest(wait);
       }
-      give_outside_its_turn(awaited == Awaited::unknown ? kPollsPerOutsideTurn : 1);
+      // What we wait for may itself be waiting for the rest of the library.
+      const bool is_slow = wait.idle_polls > kPollsAlone || !may_spin;
+      give_outside_its_turn(awaited == Awaited::unknown ? kPollsPerOutsideTurn
+                            : is_slow                   ? kPollsPerOutsideTurn / 4
+                                                        : 1);
     }
     if (wait.is_noted_blocked) note_unblocked(node_.own_mailbox());
   }
 
-  // The beginning of a wait for one message, which `take` gets past the receivers. False as soon as anything
-  // else comes, or nothing has for a moment.
+  // The beginning of a wait for one message, which `take` gets past the handlers. False as soon as anything
+  // else comes, or nothing has for a moment. The caller holds the lock alone.
   template <class Take>
   [[gnu::always_inline]] bool try_take_soon(Take&& take) {
-    for (uint32_t left = std::min(spin_limit_.load(std::memory_order_relaxed), kPollsPerOutsideTurn);;
-         --left) {
+    if (also_poll.load(std::memory_order_relaxed) != nullptr) return false;
+    for (uint32_t left = std::min(spin_limit_.load(std::memory_order_relaxed), kPollsAlone);; --left) {
       const Found found = node_.look_for(take);
       if (found == Found::wanted) return true;
       if (found == Found::other || left == 0) return false;
       relax_cpu();
     }
   }
+
+  // For a send that finds no room: a peer that is in MPI returns some sooner than a slower path would get
+  // there. It polls meanwhile, since that peer may be waiting for us in the same way.
+  void wait_for_room(Endpoint& to, size_t pieces, size_t piece_bytes);
 
   void count_call() { give_outside_its_turn(kPollsPerCall); }
 
@@ -66,12 +80,19 @@ class Waiter {
     count_call();
   }
 
+  // Set while the layer above has work that every wait must advance. It returns how much it moved.
+  // Relaxed: a thread that misses a change sees it in its next poll.
+  std::atomic<int (*)()> also_poll = nullptr;
+
   // Call after the node has joined.
   void start();
 
  private:
   // Counted across waits, so that a run of short ones cannot starve the rest of the library.
   static constexpr uint32_t kPollsPerOutsideTurn = 256;
+
+  // About a microsecond, in which an answer from the far side of the node comes.
+  static constexpr uint32_t kPollsAlone = 32;
 
   static constexpr uint32_t kPollsPerCall = 16;  // A program may compute for long between two calls.
 
@@ -85,6 +106,11 @@ class Waiter {
     Clock::time_point idle_since{};
     Sleeper<> sleeper{};
   };
+
+  int poll_hook() const {
+    const auto hook = also_poll.load(std::memory_order_relaxed);
+    return hook != nullptr ? hook() : 0;
+  }
 
   void give_outside_its_turn(uint32_t polls) {
     polls += polls_.load(std::memory_order_relaxed);

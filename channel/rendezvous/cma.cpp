@@ -33,11 +33,17 @@ bool Cma::is_allowed(const ModexRecord& peer) {
   return state_ == State::allowed;
 }
 
+bool Cma::has_ended(const ModexRecord& peer) const {
+  std::byte seen{};
+  return state_ == State::allowed &&
+         copy_with_pid(peer.pid, Direction::from_peer, {&seen, peer.token_address, 1}) == ESRCH;
+}
+
 bool Cma::copy(const ModexRecord& peer, Direction direction, CopyRange range) {
   if (!is_allowed(peer)) return false;
   const int error = copy_with_pid(peer.pid, direction, range);
-  // EFAULT is about this buffer, such as one mapped from a device. Anything else is about the pair.
-  if (error != 0 && error != EFAULT) state_ = State::denied;
+  // EFAULT is about this buffer, such as one mapped from a device. ESRCH is for has_ended to find.
+  if (error != 0 && error != EFAULT && error != ESRCH) state_ = State::denied;
   return error == 0;
 }
 

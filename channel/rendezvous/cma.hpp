@@ -26,6 +26,9 @@ class Cma {
   // After a failure, some bytes may have been copied.
   bool copy(const ModexRecord& peer, Direction direction, CopyRange range);
 
+  // Whether the peer is known to have died.
+  bool has_ended(const ModexRecord& peer) const;
+
  private:
   enum class State : uint8_t { untried, allowed, denied };
   State state_ = State::untried;

@@ -6,36 +6,36 @@
 namespace sm_ll {
 namespace {
 
-// The first transfers after a switch still pay for the cache state that the other method left.
+// The first transfers after a switch still pay for the cache state that the other protocol left.
 constexpr int kSettlingTransfers = 3;
 constexpr int kWinsNeeded = 2;
-constexpr int kLongestSpell = 2048;
+constexpr int kMaxPeriod = 2048;
 constexpr float kShareLostToTrials = 0.02F;
 constexpr float kHopelessFactor = 2;
-constexpr float kChangeThatEndsSpell = 1.5F;
-// The kernel's copy leaves half of the data in the sender's cache, which costs later, outside our timing.
-constexpr float kSingleCopyHandicap = 1.15F;
+constexpr float kChangeThatEndsPeriod = 1.5F;
+// CMA leaves half of the data in the sender's cache, which costs later, outside our timing.
+constexpr float kCmaHandicap = 1.15F;
 constexpr auto kHandlingOfAPiece = 100ns;
 
 }  // namespace
 
-ProtocolSelector::Contest& ProtocolSelector::contest_for(size_t bytes) {
-  return contests_[std::min<size_t>(std::bit_width(bytes >> 15), contests_.size() - 1)];
+ProtocolSelector::Selection& ProtocolSelector::selection_for(size_t bytes) {
+  return selections_[std::min<size_t>(std::bit_width(bytes >> 15), selections_.size() - 1)];
 }
 
 void ProtocolSelector::record(const Sample& sample) {
-  Contest& contest = contest_for(sample.whole_bytes);
-  if (sample.method != contest.method()) return;
+  Selection& selection = selection_for(sample.whole_bytes);
+  if (sample.protocol != selection.protocol()) return;
   // The sender does about as much for a piece as we do.
-  const std::chrono::duration<float, std::nano> work = sample.method == Protocol::pipeline
+  const std::chrono::duration<float, std::nano> work = sample.protocol == Protocol::pipeline
                                                            ? 2.0F * (sample.took + kHandlingOfAPiece)
-                                                           : kSingleCopyHandicap * sample.took;
+                                                           : kCmaHandicap * sample.took;
   const float cost = work.count() / static_cast<float>(sample.part_bytes);
-  ++contest.transfers;
-  contest.is_on_trial ? contest.record_challenger(cost) : contest.record_champion(cost);
+  ++selection.transfers;
+  selection.is_on_trial ? selection.record_trial(cost) : selection.record_chosen(cost);
 }
 
-void ProtocolSelector::Contest::record_champion(float sample) {
+void ProtocolSelector::Selection::record_chosen(float sample) {
   if (cost_at_start == 0) {
     cost = transfers == 1 ? sample : std::min(cost, sample);
     if (transfers == kSettlingTransfers) cost_at_start = cost;
@@ -43,12 +43,12 @@ void ProtocolSelector::Contest::record_champion(float sample) {
   }
   if (transfers <= kSettlingTransfers) return;
   cost +=
-      (std::min(sample, kChangeThatEndsSpell * cost) - cost) / 4;  // One interrupted transfer says little.
+      (std::min(sample, kChangeThatEndsPeriod * cost) - cost) / 4;  // One interrupted transfer says little.
   const bool has_changed =
-      cost > cost_at_start * kChangeThatEndsSpell || cost * kChangeThatEndsSpell < cost_at_start;
-  if (transfers < spell && !has_changed) return;
+      cost > cost_at_start * kChangeThatEndsPeriod || cost * kChangeThatEndsPeriod < cost_at_start;
+  if (transfers < period && !has_changed) return;
   if (has_changed) {
-    spell = kShortestSpell;
+    period = kMinPeriod;
     cost = sample;  // The average is still on its way.
   }
   is_on_trial = true;
@@ -56,18 +56,18 @@ void ProtocolSelector::Contest::record_champion(float sample) {
   lost_in_trial = 0;
 }
 
-void ProtocolSelector::Contest::record_challenger(float sample) {
+void ProtocolSelector::Selection::record_trial(float sample) {
   lost_in_trial += std::clamp(sample / cost - 1, 0.0F, 10.0F);
   if (transfers == 1) return;
   wins += sample < cost ? 1 : 0;
   if (wins == kWinsNeeded) {
-    champion = method();
-    spell = 2 * kShortestSpell;
+    chosen = protocol();
+    period = 2 * kMinPeriod;
     cost = sample;
   } else if (sample > kHopelessFactor * cost || transfers > kSettlingTransfers) {
-    // A single copy that stops being the better way shows that in its own times. A pipeline does not.
-    const int least = champion == Protocol::cma ? 4 * spell : kShortestSpell;
-    spell = std::min(std::max(least, static_cast<int>(lost_in_trial / kShareLostToTrials)), kLongestSpell);
+    // CMA that stops being the better way shows that in its own times. A pipeline does not.
+    const int least = chosen == Protocol::cma ? 4 * period : kMinPeriod;
+    period = std::min(std::max(least, static_cast<int>(lost_in_trial / kShareLostToTrials)), kMaxPeriod);
   } else {
     return;
   }

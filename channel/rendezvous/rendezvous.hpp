@@ -1,51 +1,19 @@
-// Moves large buffers between ranks. The receiver pulls, and picks the way for each transfer:
-//  - a pipeline of messages, which needs the sender to be in MPI, or
-//  - the kernel's single copy, of which the sender is offered half.
-// The caller holds the node's lock.
+// Moves large buffers between ranks. The receiver picks the protocol for each transfer:
+//  - a pipeline of pieces through the sender's pool, or
+//  - CMA, the kernel's single copy.
+// Where CMA is allowed, a pipeline needs neither side to stay in MPI: if one stops, the other finishes by
+// CMA. The caller holds the node's lock.
 #pragma once
 
-#include <vector>
-
-#include "channel/copy/cursor.hpp"
-#include "channel/node.hpp"
+#include "channel/rendezvous/outgoing.hpp"
 
 namespace sm_ll {
 
-// A buffer that a peer has been told of and will pull, wholly or in part.
-class RendezvousSend : public Outbound {
- public:
-  Cursor cursor;
-
-  // The peer needs the buffer no more.
-  virtual void on_send_complete() = 0;
-
- protected:
-  ~RendezvousSend() = default;
-
-  // The size of the pieces in which a pipeline moves so many bytes.
-  size_t piece_size(size_t bytes, const Link& link) const;
-  Step send_next(Link& link) override;
-  void on_sent() override { on_send_complete(); }
-
- private:
-  friend class Rendezvous;
-  uint64_t pull_id_ = 0;
-  size_t left_ = 0;
-  size_t bytes_ = 0;
-};
-
-// How likely the owner of a buffer is to answer soon.
-enum class Owner : uint8_t {
-  waiting,     // It is in a call that lasts until the buffer is taken.
-  maybe_away,  // It may be computing, but will be back.
-  passive,     // It may not call MPI again until we are done.
-};
-
-// A buffer in a peer. It has an address, or an RendezvousSend, or both.
+// A buffer in a peer. It has an address, or a RendezvousSend, or both.
 struct RemoteBuffer {
   uint64_t address = 0;
   uint64_t send_id = 0;
-  Owner owner = Owner::maybe_away;
+  bool wants_cma = false;  // Its owner is short of room, or may not call MPI again until we are done.
 };
 
 class RendezvousReceive {
@@ -65,37 +33,51 @@ class RendezvousReceive {
   size_t bytes_ = 0;
   size_t left_ = 0;
   uint64_t offer_ = 0;
-  ProtocolSelector* tuner_ = nullptr;  // If it chose the method.
-  Clock::time_point asked_;            // When it became the oldest revocable one.
+  ProtocolSelector* selector_ = nullptr;  // If it chose the protocol.
+  bool is_retry_ = false;  // CMA has failed. The rest is asked for by its address, and then we send the FIN.
 };
 
-class Rendezvous final : private Receiver, private ProgressCallback {
+class Rendezvous final : private Handler, private ProgressCallback {
  public:
   explicit Rendezvous(Node& node) : node_(node) { node.listen(Kind::rendezvous, *this); }
 
-  void pull(Endpoint& peer, const RemoteBuffer& source, size_t bytes, RendezvousReceive& pull);
+  void pull(Endpoint& peer, const RemoteBuffer& source, size_t bytes, RendezvousReceive& receive);
 
-  // Tells the peer that its RendezvousSend is no longer needed, without pulling from it.
-  void release(Endpoint& peer, uint64_t send_id);
+  // Tells the peer that its send is complete, without taking its data.
+  void send_fin(Endpoint& peer, uint64_t send_id);
 
-  // Copies at once, without the peer's help if need be. False if the kernel refuses.
-  bool copy_now(Endpoint& peer, Direction direction, CopyRange range, ProtocolSelector* tuner = nullptr);
+  Offers& offers() { return offers_; }
+  SharedCopy& copier() { return copier_; }
+
+  // Private copies of sends that Open MPI takes for complete, and that their receivers have yet to take.
+  size_t copied_bytes = 0;
 
  private:
+  // A pipeline that we can finish alone.
+  struct Offered {
+    RendezvousReceive* receive;
+    uint32_t pieces_seen;  // From its sender, of any transfer.
+    Clock::time_point last_piece;
+  };
+
   void receive(Endpoint& from, const Message& message) override;
-  int run() override;  // Takes back pipelines that the sender has not begun.
+  int run() override;
 
-  Protocol choose_method(RendezvousReceive& pull);
-  bool try_cma(RendezvousReceive& pull);
-  void ask_for_pipeline(RendezvousReceive& pull, bool is_revocable);
-  void on_fetch(Endpoint& from, const Message& message);
-  void on_data(const Message& message);
-  void on_help(Endpoint& from, const Message& message);
-
-  void close_offer(RendezvousReceive& pull);
+  Protocol choose_protocol(RendezvousReceive& receive);
+  bool try_cma(RendezvousReceive& receive, bool is_sender_away);
+  void send_cts(RendezvousReceive& receive);
+  void on_piece(RendezvousReceive& receive, const Message& message);
+  bool look_after(Offered& offered, Clock::time_point now);
+  void stop_watching(RendezvousReceive& receive);
+  void close_offer(RendezvousReceive& receive);
 
   Node& node_;
-  std::vector<RendezvousReceive*> revocable_;
+  Offers offers_{node_};
+  SharedCopy copier_{node_, offers_};
+  OutgoingPipelines outgoing_{node_, copier_};
+  std::vector<Offered> offered_;
+  std::array<RendezvousReceive*, Mailbox::kOffers> by_offer_{};
+  uint32_t runs_ = 0;
 };
 
 }  // namespace sm_ll

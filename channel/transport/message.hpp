@@ -10,24 +10,16 @@
 
 namespace sm_ll {
 
-// Who receives a message.
-enum class Kind : uint8_t { rendezvous, btl, remote_access, lane };
-inline constexpr size_t kKinds = 4;
+// Who handles a message.
+enum class Kind : uint8_t { boxes, rendezvous, btl, remote_access, lane };
+inline constexpr size_t kKinds = 5;
 
-// How a body was written, and so what its reader does with it.
-enum class Carriage : uint8_t {
-  cached,    // The reader hands its lines back.
-  streamed,  // Past the cache.
-  on_tray,   // The reader keeps the space, for a message of its own.
-};
-
-inline Carriage carriage_of(Stores stores) {
-  return stores == Stores::streaming ? Carriage::streamed : Carriage::cached;
-}
+// Where a body lies: beside its head, or in its sender's pool.
+enum class Storage : uint8_t { with_head, lines, block };
 
 class Label {
  public:
-  // The tag is the receiver's own to interpret.
+  // The tag is the handler's own to interpret.
   template <class Tag>
   constexpr Label(Kind kind, Tag tag)
       : bits_(static_cast<uint16_t>(static_cast<unsigned>(kind) << 8 | static_cast<uint8_t>(tag))) {}
@@ -35,9 +27,11 @@ class Label {
 
   uint8_t tag() const { return static_cast<uint8_t>(bits_); }
   Kind kind() const { return static_cast<Kind>(bits_ >> 8 & 0xf); }
-  Carriage carriage() const { return static_cast<Carriage>(bits_ >> 12); }
-  Label with(Carriage carriage) const {
-    return Label(static_cast<uint16_t>(bits_ | static_cast<unsigned>(carriage) << 12));
+  Storage storage() const { return static_cast<Storage>(bits_ >> 12 & 3); }
+  Stores stores() const { return static_cast<Stores>(bits_ >> 14); }
+  Label with(Storage storage, Stores stores) const {
+    return Label(static_cast<uint16_t>(bits_ | static_cast<unsigned>(storage) << 12 |
+                                       static_cast<unsigned>(stores) << 14));
   }
   bool is(Label other) const { return (bits_ & 0xfff) == other.bits_; }
   uint16_t bits() const { return bits_; }
@@ -47,7 +41,7 @@ class Label {
 };
 
 template <class T>
-concept MessageHead = std::is_trivially_copyable_v<T> && sizeof(T) <= Fragment::kInlineBytes;
+concept MessageHead = std::is_trivially_copyable_v<T> && sizeof(T) <= Fragment::kDataBytes;
 
 struct NoHead {};
 
@@ -61,20 +55,16 @@ struct Message {
   Label label;
   const std::byte* head;
   std::span<const std::byte> body;
-  mutable bool is_handed_back = false;
+  mutable bool awaits_hand_back = false;  // Its sender will write these lines again.
 
   // Copies the body's first bytes. The body may not be read after that.
   [[gnu::always_inline]] void move_body(std::byte* to, size_t bytes) const {
-    is_handed_back = is_worth_handing_back(bytes) && label.carriage() == Carriage::cached;
-    is_handed_back ? copy_and_hand_back(to, body.data(), bytes) : copy_bytes(to, body.data(), bytes);
+    if (!awaits_hand_back || bytes < kMinLongCopy) return copy_bytes(to, body.data(), bytes);
+    awaits_hand_back = false;
+    copy_and_hand_back(to, body.data(), bytes);
   }
   [[gnu::always_inline]] void move_body(Cursor& to, size_t bytes) const {
     to.has_gaps() ? to.write(body.data(), bytes) : move_body(to.skip(bytes), bytes);
-  }
-
-  // For the channel, after the delivery.
-  [[gnu::always_inline]] void finish() const {
-    if (label.carriage() == Carriage::cached && !is_handed_back) hand_back(body.data(), body.size());
   }
 
   template <MessageHead Head>

@@ -27,7 +27,19 @@ Placement own_placement() {
     return {};
   }
   return {index_of_the_one_covering(cpus.get(), HWLOC_OBJ_L3CACHE),
-          index_of_the_one_covering(cpus.get(), HWLOC_OBJ_NUMANODE)};
+          index_of_the_one_covering(cpus.get(), HWLOC_OBJ_NUMANODE),
+          index_of_the_one_covering(cpus.get(), HWLOC_OBJ_PACKAGE)};
+}
+
+std::optional<bool> chosen_yield_when_idle() {
+  const bool* value = nullptr;
+  mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+  const int variable = mca_base_var_find("ompi", "mpi", nullptr, "yield_when_idle");
+  if (variable < 0 || mca_base_var_get_value(variable, &value, &source, nullptr) != OPAL_SUCCESS ||
+      source == MCA_BASE_VAR_SOURCE_DEFAULT) {
+    return std::nullopt;
+  }
+  return *value;
 }
 
 void prefer_numa_node(std::span<std::byte> memory, int32_t numa_node) {

@@ -36,6 +36,7 @@ ModexRecord own_record(bool allows_cma, bool has_threads) {
   record.job = opal_proc_local_get()->proc_name.jobid;
   record.ranks_on_node = static_cast<uint32_t>(opal_process_info.num_local_peers) + 1;
   record.host = host_identity();
+  record.socket = placement.socket;
   record.cache = placement.cache;
   record.numa_node = placement.numa_node;
   record.has_threads = has_threads || may_gain_threads();
@@ -43,9 +44,10 @@ ModexRecord own_record(bool allows_cma, bool has_threads) {
   return record;
 }
 
-NodeSettings completed(NodeSettings settings, const Node& node) {
+NodeSettings completed(NodeSettings settings) {
   if (opal_process_info.job_session_dir != nullptr) settings.folder = opal_process_info.job_session_dir;
-  settings.place = [&node](std::span<std::byte> share) { prefer_numa_node(share, node.record().numa_node); };
+  settings.place = prefer_numa_node;
+  settings.is_oversubscribed = chosen_yield_when_idle();
   return settings;
 }
 
@@ -74,7 +76,7 @@ void make_wish(Part part, bool (*is_wanted)()) {
 
 Runtime::Runtime(const mca_base_component_t& component, NodeSettings settings, bool allows_cma,
                  bool has_threads)
-    : node(own_record(allows_cma, has_threads), completed(std::move(settings), node), counters),
+    : node(own_record(allows_cma, has_threads), completed(std::move(settings)), counters),
       component_(component) {
   if (allows_cma && node.record().ranks_on_node > 1) allow_launchers_ranks_to_copy();
   publish_record();
@@ -117,7 +119,7 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
 void Runtime::send_backlog() {
   waiter.wait_until(Awaited::unknown, [this] {
     const std::lock_guard guard(node.lock());
-    return std::ranges::all_of(node.endpoints(), [](const Endpoint& peer) { return peer.messages.empty(); });
+    return node.backlog().is_empty() && rendezvous.copied_bytes == 0;
   });
 }
 

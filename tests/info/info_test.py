@@ -50,7 +50,7 @@ class Info(unittest.TestCase):
             self.assertEqual(findings[topic]["status"], "ok", topic)
         self.assertEqual(findings["components"]["folder"], str(COMPONENTS))
         self.assertEqual(findings["openib"]["provider"] == "sm_ll", HAS_OPENIB)
-        self.assertEqual(findings["memory"]["bytes_per_rank"], 256 << 10)
+        self.assertEqual(findings["memory"]["bytes_per_rank"], 448 << 10)
 
     def test_memory_is_what_a_job_gets(self) -> None:
         program = self.folder / "empty"

@@ -15,13 +15,14 @@ get_target_property(channel_sources sm_ll_channel SOURCES)
 function(add_sanitized_test name sanitizers)
   add_unit_test(${name} ${ARGN} ${channel_sources})
   set_target_properties(${name}_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
-  target_compile_options(${name}_test PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -Wno-subobject-linkage)
+  target_compile_options(${name}_test PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -Wno-subobject-linkage
+                         $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   target_link_options(${name}_test PRIVATE -fsanitize=${sanitizers})
 endfunction()
 
-add_unit_test(channel channel_test.cpp parts_test.cpp ${PROJECT_SOURCE_DIR}/coll_sm/tree.cpp ${PROJECT_SOURCE_DIR}/coll_sm/board.cpp)
+add_unit_test(channel channel_test.cpp parts_test.cpp ${PROJECT_SOURCE_DIR}/coll_sm/tree.cpp)
 target_link_libraries(channel_test PRIVATE sm_ll_channel)
 add_sanitized_test(address_sanitizer address,undefined channel_test.cpp parts_test.cpp
-                   ${PROJECT_SOURCE_DIR}/coll_sm/tree.cpp ${PROJECT_SOURCE_DIR}/coll_sm/board.cpp)
-add_sanitized_test(thread_sanitizer thread channel_test.cpp one_mapping.cpp ${PROJECT_SOURCE_DIR}/coll_sm/board.cpp)
+                   ${PROJECT_SOURCE_DIR}/coll_sm/tree.cpp)
+add_sanitized_test(thread_sanitizer thread channel_test.cpp one_mapping.cpp)
 target_link_options(thread_sanitizer_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)

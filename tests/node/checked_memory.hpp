@@ -94,6 +94,11 @@ struct CheckedMemory {
     rl::var<int> last_store_;
   };
 
+  static void fence(std::memory_order order, std::source_location where = std::source_location::current()) {
+    const rl::memory_order applied = orderings.apply(order, where);
+    if (applied != rl::mo_relaxed) rl::atomic_thread_fence(applied, RL_INFO);
+  }
+
   static void compiler_fence() {
   }  // Relacy keeps program order, and reorders only what stores become visible.
 };

@@ -4,11 +4,13 @@
 #include <filesystem>
 #include <fstream>
 
+#include "queues/biased_lock.hpp"
 #include "queues/bulletin.hpp"
 #include "queues/doorbell.hpp"
 #include "queues/fast_box.hpp"
 #include "queues/linked_queue.hpp"
 #include "queues/offer.hpp"
+#include "queues/pair_order.hpp"
 #include "tests/node/checked_memory.hpp"
 
 namespace sm_ll::model {
@@ -61,47 +63,141 @@ struct FragmentsAndAcks : rl::test_suite<FragmentsAndAcks, 3> {
   }
 };
 
-// Messages that take half a cell, a whole one and the spill, for more than two laps of both rings.
+using SmallBox = FastBox<Memory, 2>;
+using Writer = BoxWriter<Memory, SmallBox>;
+using Reader = BoxReader<Memory, SmallBox>;
+
+// Messages that take half a cell or a whole one, for more than two laps, each with a block that the reader
+// swaps for one of its own. Then the box changes hands, and its cells hold anything, while the old reader
+// looks.
 struct Box : rl::test_suite<Box, 2> {
-  static constexpr std::array<uint16_t, 9> kSizes{8, 64, 128, 40, 0, 100, 128, 8, 40};
-  Memory::Atomic<uint64_t> credit;
-  std::array<BoxCell<Memory>, 2> cells;
-  std::array<std::byte, 256> spill{};
-  std::array<rl::var<size_t>, 8> parts;  // What the halves of the cells and the lines of the spill hold.
+  static constexpr std::array<uint16_t, 7> kSizes{8, 8, 8, 40, 0, 40, 8};
+  SmallBox box;
+  SmallBox::Lease lease;
+  std::array<rl::var<size_t>, SmallBox::kHalves> halves;  // What they hold.
+  std::array<rl::var<size_t>, 2 * kSizes.size()> blocks;  // The writer's, then the reader's.
 
   template <class Visit>
-  void each_part(BoxPlace place, size_t bytes, Visit&& visit) {
+  void each_half(const std::byte* data, size_t bytes, Visit&& visit) {
     size_t half = 0;
-    while (place.head != cells.at(half / 2).halves[half % 2].data) ++half;
-    visit(parts.at(half));
-    if (place.body == place.head && bytes > BoxCell<Memory>::kHalfDataBytes) visit(parts.at(half + 1));
-    for (size_t at = 0; place.body != place.head && at < bytes; at += kCacheLine) {
-      visit(parts.at(4 + (static_cast<size_t>(place.body - spill.data()) + at) / kCacheLine));
+    while (data != box.halves.at(half).data) ++half;
+    visit(halves.at(half));
+    if (bytes > kHalfCellDataBytes) visit(halves.at(half + 1));
+  }
+
+  Writer writer{box};
+  void thread(unsigned index) { index == 0 ? write() : read(); }
+
+  void write() {
+    for (size_t message = 0; message < kSizes.size(); ++message) {
+      const uint16_t bytes = kSizes.at(message);
+      await([&] { return writer.reserve(bytes); });
+      blocks.at(message)(RL_INFO) = message;
+      each_half(writer.data(), bytes, [&](auto& half) { half(RL_INFO) = message; });
+      writer.publish({0, 0, bytes, 0}, bytes, true);
     }
+    await([&] { return writer.refresh_credit(), writer.credit() == writer.position(); });
+    for (size_t message = 0; message < kSizes.size(); ++message)
+      blocks.at(writer.take_returned())(RL_INFO) = 0;
+    Writer::end_lease(lease);
+    const uint64_t like_a_stamp = writer.position() / SmallBox::kHalves + 1;
+    for (auto& half : box.halves) half.stamp.store(like_a_stamp, std::memory_order_relaxed);
+  }
+
+  void read() {
+    Reader reader(box, lease, 0);
+    BoxStamp stamp(0);
+    for (size_t message = 0; message < kSizes.size(); ++message) {
+      await([&] { return reader.peek(stamp); });
+      RL_ASSERT(stamp.body_bytes() == kSizes.at(message));
+      each_half(reader.data(), stamp.body_bytes(), [&](auto& half) { RL_ASSERT(half(RL_INFO) == message); });
+      RL_ASSERT(blocks.at(message)(RL_INFO) == message);
+      blocks.at(kSizes.size() + message)(RL_INFO) = 1;
+      reader.give_back(static_cast<uint32_t>(kSizes.size() + message));
+      reader.pop(stamp);
+    }
+    for (int look = 0; look < 12; ++look) RL_ASSERT(!reader.peek(stamp));
+  }
+};
+
+// One sender's messages go by the box while it has room and else by the list, beside another sender's.
+struct BoxAndList : rl::test_suite<BoxAndList, 3> {
+  static constexpr uint16_t kMessages = 6;
+  struct Element {
+    QueueLink<Memory> next;
+    rl::var<uint16_t> sequence;
+  };
+  SmallBox box;
+  SmallBox::Lease lease;
+  Writer writer{box};
+  std::array<Element, 2 + kMessages> elements;  // 1 is the other sender's.
+  QueueEnds<Memory> list;
+
+  void thread(unsigned index) {
+    const auto link_at = [this](Offset offset) -> QueueLink<Memory>& {
+      return elements.at(static_cast<size_t>(offset)).next;
+    };
+    PairOrder order;
+    if (index == 2) return list.push(Offset{1}, link_at);
+    for (uint16_t message = 0; index == 0 && message < kMessages; ++message) {
+      if (rl::rand(4) != 0 && writer.reserve(kCellDataBytes)) {
+        writer.publish({message, 0, 0, order.advance()}, kCellDataBytes, true);
+      } else {
+        elements.at(2U + message).sequence(RL_INFO) = order.advance();
+        list.push(Offset{2U + message}, link_at);
+      }
+    }
+
+    Reader reader(box, lease, 0);
+    QueueConsumer<Memory> consumer(list);
+    Offset listed = Offset::none;
+    for (uint16_t message = 0; index == 1 && message < kMessages; ++message, order.advance()) {
+      await([&] {
+        if (listed == Offset::none || listed == Offset{1}) listed = consumer.pop(link_at);
+        const auto element = static_cast<size_t>(listed);
+        if (element > 1 && order.is_due(elements.at(element).sequence(RL_INFO))) {
+          RL_ASSERT(element == 2U + message);
+          listed = Offset::none;
+          return true;
+        }
+        BoxStamp stamp(0);
+        if (!order.is_due_in(reader, stamp)) {
+          RL_ASSERT(element <= 1);  // Else a rank could nap on a message that it has.
+          return false;
+        }
+        RL_ASSERT(stamp.label() == message);
+        reader.pop(stamp);
+        return true;
+      });
+    }
+  }
+};
+
+// The favoured thread goes in and out while another comes for the first time.
+template <bool kFencesAllThreads>
+struct SecondThread : rl::test_suite<SecondThread<kFencesAllThreads>, 2> {
+  Bias<Memory> bias;
+  rl::mutex ordinary;
+  rl::var<int> guarded;
+
+  SecondThread() {
+    guarded(RL_INFO) = 0;
+    bias.favour(1);
   }
 
   void thread(unsigned index) {
-    const BoxView<Memory> view{&credit, cells.data(), spill.data(), 2, 256};
-    BoxWriter<Memory> writer(view);
-    BoxReader<Memory> reader(view);
-    for (size_t message = 0; message < kSizes.size(); ++message) {
-      const uint16_t bytes = kSizes.at(message);
-      if (index == 0) {
-        await([&] { return writer.reserve(0, bytes, 0); });
-        each_part(writer.place(0, bytes), bytes, [&](auto& part) { part(RL_INFO) = message; });
-        writer.publish({0, 0, bytes, 0}, true);
+    for (int turn = 0; turn < 2; ++turn) {
+      if (bias.try_enter(index + 1)) {
+        rl::yield(1, RL_INFO);
+        guarded(RL_INFO) += 1;
+        bias.leave();
         continue;
       }
-      BoxStamp stamp(0);
-      await([&] {
-        stamp = reader.peek();
-        if (!reader.is_new(stamp)) return false;
-        if (stamp.is_filler()) reader.pop(stamp);
-        return !stamp.is_filler();
-      });
-      RL_ASSERT(stamp.body_bytes() == bytes);
-      each_part(reader.front(stamp), bytes, [&](auto& part) { RL_ASSERT(part(RL_INFO) == message); });
-      reader.pop(stamp);
+      ordinary.lock(RL_INFO);
+      bias.end([] { kFencesAllThreads ? rl::systemwide_fence(RL_INFO) : void(); },
+               [](auto done) { await(done); });
+      guarded(RL_INFO) += 1;
+      ordinary.unlock(RL_INFO);
     }
   }
 };
@@ -224,10 +320,22 @@ void check_every_ordering(const char* header) {
 
 TEST(Model, LinkedQueue) { check_every_ordering<FragmentsAndAcks>("linked_queue.hpp"); }
 TEST(Model, FastBox) { check_every_ordering<Box>("fast_box.hpp"); }
+TEST(Model, BoxAndListKeepAPairsOrder) {
+  orderings = {};
+  EXPECT_TRUE(holds<BoxAndList>(kIterations));
+}
+TEST(Model, BiasedLock) { check_every_ordering<SecondThread<true>>("biased_lock.hpp"); }
+TEST(Model, BiasedLockNeedsItsFence) {
+  orderings = {};
+  EXPECT_FALSE(holds<SecondThread<false>>(kIterations));
+}
 TEST(Model, Offer) { check_every_ordering<Help>("offer.hpp"); }
 TEST(Model, Bulletin) { check_every_ordering<Shelf>("bulletin.hpp"); }
 TEST(Model, Doorbell) { check_every_ordering<Waking<true>>("doorbell.hpp"); }
-TEST(Model, DoorbellNeedsItsShortNap) { EXPECT_FALSE(holds<Waking<false>>(kIterations)); }
+TEST(Model, DoorbellNeedsItsShortNap) {
+  orderings = {};
+  EXPECT_FALSE(holds<Waking<false>>(kIterations));
+}
 
 }  // namespace
 }  // namespace sm_ll::model

@@ -12,35 +12,92 @@
 namespace sm_ll::test {
 namespace {
 
-TEST(Layout, StaysInTheBudgetAndKeepsTheEagerLimit) {
+TEST(Plan, StaysInTheBudgetAndKeepsTheEagerLimit) {
   for (const uint32_t ranks : {1U, 2U, 3U, 15U, 16U, 17U, 63U, 64U, 65U, 129U, 256U, 1000U, kMaxLocalRanks}) {
-    for (const size_t budget :
-         {kMinBytesPerRank, size_t{100'001}, default_bytes_per_rank(ranks), kMaxBytesPerRank}) {
-      for (const uint32_t boxes : {0U, 1U, 8U, kMaxBoxes}) {
-        SCOPED_TRACE(testing::Message() << ranks << " ranks, " << budget << " bytes, " << boxes << " boxes");
-        const Layout layout({ranks, ranks, boxes, 1, budget});
-        EXPECT_LE(layout.total_bytes(), ranks * budget);
-        size_t pool_end = layout.pool_at(0);
-        for (const SizeClass& size_class : layout.classes) {
-          EXPECT_GE(size_class.count, 1);
-          pool_end += size_class.count * (sizeof(Fragment) + size_class.body_bytes);
+    for (const size_t budget : {kMinBytesPerRank, size_t{100'001}, size_t{0}, kMaxBytesPerRank}) {
+      for (const uint32_t boxes : {0U, 1U, kDefaultBoxes, kMaxBoxes}) {
+        for (const uint32_t page_bytes : {4096U, 65536U}) {
+          SCOPED_TRACE(testing::Message()
+                       << ranks << " ranks, " << budget << " bytes, " << boxes << " boxes");
+          const Processor processor{Vendor::arm, page_bytes};
+          const Plan plan(
+              {.ranks = ranks, .processor = processor, .fast_boxes = boxes, .bytes_per_rank = budget});
+          EXPECT_LE(plan.total_bytes(), ranks * (budget != 0 ? budget : 1 << 20));
+          EXPECT_EQ(plan.share_bytes % page_bytes, 0);
+          EXPECT_LE(plan.collective_area_at(0) + plan.collective_bytes, plan.pool_at(0));
+          EXPECT_LE(plan.pool_at(0) + plan.pool.bytes(), plan.share_at(1));
+          EXPECT_GE(plan.pool.fragments * 3 / 4, budget != 0 ? 48 : ranks);
+          EXPECT_GE(plan.pool.block_bytes, 4096);
+          EXPECT_GE(plan.max_eager_bytes, 4096);
+          // A segment to another job must take any message that the BTL was told it may send.
+          const Plan other_job(
+              {.ranks = 2, .senders = 1, .processor = processor, .bytes_per_rank = plan.share_bytes});
+          EXPECT_EQ(other_job.pool.block_bytes, plan.pool.block_bytes);
         }
-        EXPECT_LE(pool_end, layout.share_at(1));
-        EXPECT_GE(layout.largest_body(), 4096);
-        EXPECT_TRUE(layout.board_bytes == 0 || layout.board_spill_bytes >= 4096);
-        // A segment to another job must take any message that the BTL was told it may send.
-        const Layout peer_of_other_job({.members = 2, .senders = 1, .bytes_per_sender = layout.share_bytes});
-        EXPECT_GE(peer_of_other_job.largest_body(), layout.largest_body());
       }
     }
   }
 }
 
-TEST(Layout, DefaultsToTheStatedBudget) {
-  EXPECT_EQ(default_bytes_per_rank(2), 2 << 20);
-  EXPECT_EQ(default_bytes_per_rank(16), 256 << 10);
-  EXPECT_EQ(default_bytes_per_rank(256), 256 << 10);
-  EXPECT_THROW(Layout({kMaxLocalRanks + 1, kMaxLocalRanks + 1, 0, 0, kMinBytesPerRank}), std::runtime_error);
+TEST(Plan, GivesEveryRankCountTheSameBudgetAndProtocols) {
+  for (const uint32_t ranks : {2U, 16U, 128U, 256U}) {
+    const Plan plan({.ranks = ranks});
+    EXPECT_EQ(plan.share_bytes, 448 << 10);
+    EXPECT_EQ(plan.max_eager_bytes, 64 << 10);
+    EXPECT_EQ(plan.boxes, std::min(ranks - 1, 32U));
+  }
+  EXPECT_THROW(Plan({.ranks = kMaxLocalRanks + 1}), std::runtime_error);
+}
+
+TEST(Plan, TakesRanksBoundToASocketForApart) {
+  const Plan plan({.ranks = 5}, {{0, 0, -1}, {0, 0, -1}, {0, 0, 3}, {0, 0, 3}, {1, 1, 9}});
+  EXPECT_FALSE(plan.between(0, 1).shares_cache);
+  EXPECT_TRUE(plan.between(0, 1).swaps_blocks);
+  EXPECT_TRUE(plan.between(2, 3).shares_cache);
+  EXPECT_FALSE(plan.between(3, 4).shares_cache);
+  EXPECT_FALSE(plan.between(3, 4).swaps_blocks);
+}
+
+TEST(Plan, PutsEachMailboxOnItsOwnersNumaNode) {
+  std::vector<std::span<std::byte>> placed;
+  Ranks ranks(3, {.place = [&](std::span<std::byte> memory, int32_t) { placed.push_back(memory); }});
+  ASSERT_EQ(placed.size(), 3);
+  for (size_t rank = 0; rank < 3; ++rank)
+    EXPECT_EQ(static_cast<void*>(&ranks[0].peer(rank).mailbox()), placed[rank].data());
+}
+
+TEST(Plan, ObeysTheUsersWordOnOversubscription) {
+  EXPECT_TRUE(Ranks(1, {.is_oversubscribed = true})[0].node.is_oversubscribed());
+  EXPECT_FALSE(Ranks(CPU_SETSIZE / 16, {.is_oversubscribed = false})[0].node.is_oversubscribed());
+}
+
+TEST(MadeUpNode, RefusesOtherNames) {
+  for (const char* name : {"", "amd", "amd:", "amd:0", "amd:12x", "power:128"})
+    EXPECT_THROW(MadeUpNode::parse(name), std::runtime_error) << name;
+}
+
+TEST(LineMap, NeverHandsOutALineTwice) {
+  LineMap map(256);
+  std::vector<bool> is_taken(256);
+  std::vector<std::pair<size_t, size_t>> runs;
+  std::mt19937 random(1);
+  for (int turn = 0; turn < 20'000; ++turn) {
+    const size_t count = 1 + (random() % 64 >> random() % 4);
+    if (const std::optional<size_t> first = map.find(count)) {
+      map.take(*first, count);
+      runs.emplace_back(*first, count);
+      for (size_t line = *first; line < *first + count; ++line) {
+        ASSERT_FALSE(is_taken.at(line));
+        is_taken.at(line) = true;
+      }
+      continue;
+    }
+    ASSERT_FALSE(runs.empty());
+    std::swap(runs[random() % runs.size()], runs.back());
+    map.give_back(runs.back().first, runs.back().second);
+    std::fill_n(is_taken.begin() + static_cast<ptrdiff_t>(runs.back().first), runs.back().second, false);
+    runs.pop_back();
+  }
 }
 
 TEST(Segment, NamesTheBytesThatItCannotGet) {
@@ -70,6 +127,7 @@ TEST(Copy, IsExactAtEverySizeAndAlignment) {
 }
 
 TEST(Copy, LongOnesAreExactThoughTheyHandTheSourceBack) {
+  use_own_copy_loops(true);
   const auto data = pattern(1, 1000);
   for (const auto copy : {copy_long, copy_and_hand_back}) {
     for (size_t bytes = kMinLongCopy; bytes < 900; ++bytes) {

@@ -1,4 +1,4 @@
-// A node whose ranks are threads of this process.
+// A node whose ranks live in this process: as threads, or polled in turn by one.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -7,7 +7,6 @@
 
 #include "channel/progress/waiter.hpp"
 #include "channel/rendezvous/rendezvous.hpp"
-#include "coll_sm/board.hpp"
 
 namespace sm_ll::test {
 
@@ -21,7 +20,11 @@ inline std::vector<std::byte> pattern(size_t seed, size_t bytes) {
   return data;
 }
 
-struct Rank final : Outside, Receiver {
+inline NodeSettings full_node(const char* name = "amd:128") {
+  return {.made_up_node = MadeUpNode::parse(name)};
+}
+
+struct Rank final : Outside, Handler {
   Rank(const ModexRecord& record, const NodeSettings& settings) : node(record, settings, counters) {
     node.listen(Kind::btl, *this);
   }
@@ -29,7 +32,10 @@ struct Rank final : Outside, Receiver {
   void progress() override {}
   bool progress_and_report() override { return false; }
   bool has_other_transports() const override { return false; }
-  void receive(Endpoint& from, const Message& message) override { on_message(from, message); }
+  void receive(Endpoint& from, const Message& message) override {
+    ++received;
+    if (on_message) on_message(from, message);
+  }
 
   template <class Done>
   void wait_until(Done&& done) {
@@ -39,20 +45,26 @@ struct Rank final : Outside, Receiver {
   template <MessageHead Head>
   bool try_send(Endpoint& to, const Head& head, std::span<const std::byte> body = {}) {
     const std::lock_guard guard(node.lock());
-    Link* link = node.clear_link(to);
-    return link != nullptr && link->try_send({Kind::btl, 0}, head_bytes(head), body.size(),
-                                             [&](std::byte* place, Stores stores) {
-                                               copy_bytes(place, body.data(), body.size(), stores);
-                                             });
+    Sender* sender = node.backlog().clear_path(to);
+    const auto fill = [&](std::byte* place, Stores stores) {
+      copy_bytes(place, body.data(), body.size(), stores);
+    };
+    return sender != nullptr && sender->try_send(to, {Kind::btl, 0}, head_bytes(head), body.size(), fill);
   }
 
-  Endpoint& peer(size_t member) { return node.endpoints()[member]; }
-  size_t index() { return node.home().self(); }
+  void take_all() {
+    while (node.poll_everywhere() != 0) {
+    }
+  }
+
+  Endpoint& peer(size_t rank) { return node.endpoints()[rank]; }
+  size_t index() const { return node.local_rank(); }
 
   Counters counters;
   Node node;
   Rendezvous rendezvous{node};
   Waiter waiter{node, *this};
+  size_t received = 0;
   std::function<void(Endpoint&, const Message&)> on_message;
 };
 
@@ -73,6 +85,15 @@ class Ranks {
   }
 
   Rank& operator[](size_t index) { return *ranks_[index]; }
+  size_t size() const { return ranks_.size(); }
+
+  // So many empty messages, each taken at once.
+  void talk(size_t from, size_t to, int messages) {
+    for (int sent = 0; sent < messages; ++sent) {
+      ASSERT_TRUE(ranks_[from]->try_send(ranks_[from]->peer(to), NoHead{}));
+      ranks_[to]->take_all();
+    }
+  }
 
   template <class Body>
   void run(Body&& body) {
