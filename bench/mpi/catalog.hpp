@@ -1,4 +1,4 @@
-// The list of cases. docs/benchmarks.md says what each one does.
+// The list of cases. man sm_ll-bench says what each one does.
 #pragma once
 
 #include <functional>

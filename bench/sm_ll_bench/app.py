@@ -20,7 +20,7 @@ from .text import figure, table
 
 WITH, WITHOUT = "with sm_ll", "without"
 REPORT = "btl_sm_ll_report"
-COUNTERS = re.compile(r"\blane_messages\b")  # in each rank's report
+TRAFFIC = re.compile(r"\b(lane_messages|btl_messages|shared_collectives)=[1-9]")  # in a rank's report
 COMPONENT_PATH = "OMPI_MCA_mca_base_component_path"
 # Student's t for 95%, by degrees of freedom. Between two entries, the lower one errs on the safe side.
 STUDENT = {1: 12.71, 2: 4.3, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 9: 2.26, 14: 2.14, 29: 2.05}
@@ -74,8 +74,6 @@ def environment_for(side: str, environment: Mapping[str, str]) -> dict[str, str]
     others = [folder for folder in folders if not Path(folder, "mca_btl_sm_ll.so").exists()]
     if any(others):
         result[COMPONENT_PATH] = ":".join(others)
-    if others != folders and result.get("OMPI_MCA_pml") == host.settings_of_env_sh().get("OMPI_MCA_pml"):
-        result.pop("OMPI_MCA_pml", None)
     return {
         name: value for name, value in result.items() if not selects_us(name.removeprefix("OMPI_MCA_"), value)
     }
@@ -103,12 +101,12 @@ def run_once(side: str, arguments: Sequence[str], log: Path, time_from: re.Patte
     if status != 0:
         ending = "\n".join(output.splitlines()[-20:])
         raise host.BenchError(f"{run} ended with exit status {status}:\n{ending}")
-    if side == WITH and not COUNTERS.search(output):
+    if side == WITH and not TRAFFIC.search(output):
         raise host.BenchError(
-            f"sm_ll printed no counters in {run}, so it did not carry the job. Does the job call "
+            f"sm_ll counted no traffic in {run}, so it did not carry the job. Does the job call "
             "MPI_Finalize, and do its options allow sm_ll? sm_ll-info says what a job would use."
         )
-    if side == WITHOUT and COUNTERS.search(output):
+    if side == WITHOUT and TRAFFIC.search(output):
         raise host.BenchError(f"sm_ll took part in {run}. Does a parameter file or a wrapper script load it?")
     return printed_time(time_from, output, run) if time_from else seconds
 

@@ -108,7 +108,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="bytes per rank, beside the default budget (%(default)s)",
     )
 
-    compare = add("compare", run_compare, "every case on sm_ll and on four other MPIs", rounds=3)
+    compare = add("compare", run_compare, "every case on sm_ll and on four other MPIs", rounds=4)
     compare.add_argument(
         "--groups",
         type=list_of(one_of(plan.GROUPS)),

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import subprocess
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[1]
@@ -31,13 +30,6 @@ def sourcing(prefix: Path = PREFIX) -> list[str]:
             f"{script} is missing: {prefix} is no build or install with the part 'node' (SM_LL_PARTS)"
         )
     return ["bash", "-c", '. "$0" && exec "$@"', str(script)]
-
-
-def settings_of_env_sh() -> dict[str, str]:
-    listing = subprocess.run(
-        [*sourcing(), "env", "-0"], env={"PATH": os.defpath}, capture_output=True, text=True
-    )
-    return dict(entry.partition("=")[::2] for entry in listing.stdout.split("\0") if entry)
 
 
 def cores() -> list[int]:

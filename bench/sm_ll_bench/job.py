@@ -52,11 +52,18 @@ class Launch:
         self._cores = cores
         self._full_node = full_node
         self._cleanup = contextlib.ExitStack()
-        self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sm_ll-bench.")))
+        self.folder = self._make_folder(None)
+
+    def _make_folder(self, parent: str | None) -> Path:
+        folder = tempfile.TemporaryDirectory(prefix="sm_ll-bench.", dir=parent, ignore_cleanup_errors=True)
+        return Path(self._cleanup.enter_context(folder))
 
     def start(self, program: Sequence[str]) -> None:
         # Launchers that start at once race to make and remove one session folder, unless each has its own.
         environment = {**self.contender.environment(), "TMPDIR": str(self.folder)}
+        # Open MPI leaves its segments behind when a job is ended early.
+        segments = str(self._make_folder("/dev/shm"))
+        environment |= {f"OMPI_MCA_btl_{btl}_backing_directory": segments for btl in ("vader", "sm")}
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 self.contender.command(self.ranks, self._cores, self._full_node, program),

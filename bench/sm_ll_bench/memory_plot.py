@@ -14,16 +14,17 @@ from .tradeoff import SIZES, TOTAL
 
 Point = tuple[float, float]  # MiB per rank, microseconds
 NAMES = {
-    "vader": "Open MPI 4 (vader)",
+    "vader": "Open MPI (vader)",
     "sm": "Open MPI 5 (sm)",
     "ucx": "UCX",
     "intel": "Intel MPI",
     "plain": "sm_ll as a plain BTL",
 }
-OUR_COLOUR, THEIR_COLOUR = "#0b62c4", "#555555"
+OUR_COLOUR = "#0b62c4"
+COLOURS = {"vader": "#c4510b", "sm": "#8a6d00", "ucx": "#8250df", "intel": "#bf2f6e"}
 # Where a point's name may stand, the best first: the offset in points, and the side that faces the point.
 PLACES = [
-    ((sign * 8, rise), "left" if sign > 0 else "right")
+    ((sign * 9, rise), "left" if sign > 0 else "right")
     for rise in (0, 11, -11, 22, -22, 33, -33, 44, -44)
     for sign in (1, -1)
 ]
@@ -54,14 +55,18 @@ def is_ours(name: str) -> bool:
     return name.startswith("sm_ll")
 
 
+def colour(name: str) -> str:
+    return OUR_COLOUR if is_ours(name) else COLOURS.get(name, "#555555")
+
+
 def draw_points(axes: Axes, points: Mapping[str, Point]) -> None:
     budgets = sorted(point for name, point in points.items() if is_ours(name))
     axes.plot(*zip(*budgets), color=OUR_COLOUR, alpha=0.3)
     for name, point in points.items():
-        axes.scatter(*point, color=OUR_COLOUR if is_ours(name) else THEIR_COLOUR, s=55, zorder=3)
+        axes.scatter(*point, color=colour(name), marker="D" if is_ours(name) else "o", s=55, zorder=3)
     memories, latencies = zip(*points.values())
     axes.set(xscale="log", xlim=(min(memories) / 2, max(memories) * 2.5), ylim=(0, 1.15 * max(latencies)))
-    axes.set_xlabel("Memory per rank, MiB")
+    axes.set_xlabel("Memory per rank, MiB (log scale)")
     axes.set_ylabel("Time per message, microseconds")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
@@ -79,15 +84,15 @@ def name_points(axes: Axes, points: Mapping[str, Point]) -> None:
     spots = [axes.transData.transform(point) for point in points.values()]
     taken = [text.get_window_extent() for text in axes.texts]
     for name, point in points.items():
-        style = {"color": OUR_COLOUR, "weight": "bold"} if is_ours(name) else {"color": THEIR_COLOUR}
+        style = {"color": colour(name), "weight": "bold" if is_ours(name) else "normal"}
         text = axes.annotate(
             NAMES.get(name, name), point, (0, 0), textcoords="offset points", va="center", **style
         )
         for offset, side in [*PLACES, PLACES[0]]:
             text.set(position=offset, horizontalalignment=side)
             box = text.get_window_extent()
-            inside = axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 + 20
-            if inside and not box.count_overlaps(taken) and not box.padded(5).count_contains(spots):
+            inside = axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1
+            if inside and not box.count_overlaps(taken) and not box.padded(9).count_contains(spots):
                 break
         taken.append(box)
         if abs(offset[1]) > 11:
@@ -109,7 +114,7 @@ def plot_memory_against_latency(path: Path, cells: Sequence[Cell]) -> None:
     step, state = timed[0].step, timed[0].state
     picture = Figure(figsize=(max(4.3 * len(panels), 9), 4.6), layout="constrained")
     picture.suptitle(f"Memory and message time in a job of {step.ranks} ranks: lower left is better", size=14)
-    note = "Time: one way between two of the ranks, while any others sleep"
+    note = "Time: ping-pong, one way, between two of the ranks, while any others sleep"
     note += f"; a cache line takes {figure(state.hop)} ns between their cores" if state.hop else ""
     picture.supxlabel(
         f"{note}.\nMemory: shared memory and page tables, after every rank has talked to every rank.", size=10

@@ -1,5 +1,6 @@
 """Which jobs a comparison runs."""
 
+import math
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -142,15 +143,20 @@ def share_jobs(shapes: Sequence[Shape]) -> Iterator[list[Shape]]:
             yield [Shape(ranks)]
 
 
+def large_jobs(turns: int) -> int:
+    return math.ceil(turns / 4)
+
+
 def in_turns(steps: Sequence[Step], turns: int) -> Heat:
     """A new job has new memory, which matters as much as a new turn. Large ones take too long to start."""
     ranks = steps[0].ranks
-    rounds = turns if ranks == 2 else 1 + (turns - 1) // 4
+    pair = ranks == 2 or steps[0].senders is not None
+    rounds = turns if ranks == 2 else large_jobs(turns)
     return Heat(
         steps,
         rounds,
-        sweeps=-(-turns // rounds),
-        sample_ms=2 if ranks == 2 or steps[0].senders is not None else 10,
+        sweeps=math.ceil(turns / rounds / (1 if pair else 2)),  # Many ranks get fewer and longer samples.
+        sample_ms=2 if pair else 10,
         patience=10 + ranks / 2,
         cores=2 if ranks == 2 or steps[0].group in ("stencil", "crowded") else None,
         full_node=steps[0].senders is not None,
@@ -183,7 +189,7 @@ def timed_heats(shapes: dict[str, list[Shape]], turns: int) -> Iterator[Heat]:
 def resource_heats(shapes: dict[str, list[Shape]], turns: int) -> Iterator[Heat]:
     beside_vader = (*OURS, "vader")
     for shape in shapes["init"]:
-        rounds = turns if shape == ALONE else 1 + (turns - 1) // 4
+        rounds = turns if shape == ALONE else large_jobs(turns)
         yield Heat(
             steps_of("init", shape), rounds, usual=beside_vader, together=False, patience=30, cores=None
         )

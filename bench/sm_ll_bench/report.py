@@ -87,7 +87,8 @@ def write_report(
         f"Figures are medians within one core state. A ratio above 1 is a win for {names[0]}. "
         "Stock is the better of vader and sm on each case, and the best peer the best of those, ucx and "
         "intel, as far as they ran it. Means are geometric, over cases and core states. In a shape such as "
-        "'2 of 32 ranks, 12 senders', two ranks are timed after 12 others have talked to both."
+        "'2 of 32 ranks, 12 senders', two ranks are timed after 12 others have talked to both. A case is "
+        "lost if the best peer was faster in any state."
     )
     overview = "\n".join(
         [

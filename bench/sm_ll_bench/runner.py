@@ -171,7 +171,8 @@ class Round:
 
 
 def run_heat(heat: Heat, contenders: Sequence[Contender], ledger: Ledger) -> None:
-    subject = f"{heat.steps[0].case}, " if len(heat.steps) == 1 else ""
+    first = heat.steps[0]
+    subject = "" if heat.together else f"{first.case if len(heat.steps) == 1 else first.group}, "
     for number in range(heat.rounds):
         title = f"{subject}{heat.ranks} ranks" + (
             f", job {number + 1} of {heat.rounds}" if heat.rounds > 1 else ""
