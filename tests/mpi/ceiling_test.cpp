@@ -1,4 +1,4 @@
-// The ceiling on unexpected data. It stays raised, so each of these tests needs a job of its own.
+// The limit on unexpected data. It remembers what a sender needed, so each of these tests is a job of its own.
 #include "tests/mpi/harness/test.hpp"
 
 namespace sm_ll::mpi_test {
@@ -18,62 +18,115 @@ uint64_t raises_in_job() {
   return raises;
 }
 
-// Six times the default ceiling.
-constexpr int kPastTheCeiling = 3000;
+// What a program may need without a long wait, and more.
+constexpr int kWithinTheLimit = 16 * kKiB - 100;
+constexpr int kPastTheLimit = 20 * kKiB;
 
-TEST(Ceiling, FloodReachesAPlateau) {
+// The receiver polls between its receives, which would bring in all that the sender has.
+TEST(Ceiling, FloodToASlowReceiverStaysSmall) {
   SM_LL_NEEDS_RANKS(2);
-  constexpr int kBatches = 100;
-  const int batch = scaled(2000);
+  const int messages = scaled(100'000);
   for_each_pair([&](Pair pair) {
     const int64_t before = private_bytes();
-    if (!pair.leads) require(!signal_arrives_within(1), "a signal came that nobody sent");
-    for (int done = 0; done < kBatches; ++done) {
-      pair.leads ? flood(pair.peer, batch) : drain(pair.peer, batch);
-      EXPECT_LE(private_bytes() - before, 2 * kMiB);
+    for (int index = 0; index < messages; ++index) {
+      if (pair.leads) {
+        send_checked(kKiB, key_of(index), pair.peer);
+      } else {
+        for (int polls = 0; polls < 3; ++polls) EXPECT_FALSE(has_arrived(pair.peer, kSignalTag));
+        receive_checked(kKiB, key_of(index), pair.peer);
+      }
+      if (index % 1000 == 0) {
+        EXPECT_LE(private_bytes() - before, 2 * kMiB);
+      }
     }
   });
-  EXPECT_EQ(raises_in_job(), 0U) << "a receiver that polls for a second is not stuck";
+  EXPECT_EQ(raises_in_job(), 0U);
 }
 
-// Run with a stall time longer than the watchdog's: only the proof of the cycle can end these waits.
-TEST(Ceiling, LocalCycleGivesWayAtOnceAndOnlyOnce) {
-  const Ring ring = rings()[0];
-  const auto iterate = [&] {
-    flood(ring.to, scaled(100'000));
-    drain(ring.from, scaled(100'000));
-    return raises_in_job();
-  };
-  // A rank that finishes its flood first drains its peer's, so ceilings can still rise in a later iteration.
-  // Doubling from 512 KiB to 256 MiB bounds the raises of all iterations together.
-  uint64_t raises = 0;
-  for (int iteration = 0; iteration < 4; ++iteration) raises = iterate();
-  EXPECT_LE(raises, 9U * static_cast<unsigned>(size_of()));
-}
-
-TEST(Ceiling, PollingReceiverPaysOnce) {
+TEST(Ceiling, FloodToAReceiverThatTakesNothingReachesAPlateau) {
   SM_LL_NEEDS_RANKS(2);
-  const auto iterate = [] {
+  for_each_pair([&](Pair pair) {
+    const int64_t before = private_bytes();
+    if (!pair.leads) {
+      require(!signal_arrives_within(1), "a signal came that nobody sent");
+      EXPECT_LE(private_bytes() - before, 24 * kMiB);  // 16 MiB of data, and a record for each message.
+    }
+    pair.leads ? flood(pair.peer, 3 * kPastTheLimit) : drain(pair.peer, 3 * kPastTheLimit);
+  });
+  EXPECT_EQ(raises_in_job(), 0U);
+}
+
+// Run with a stall time longer than the watchdog's, as are all but the polling ones below.
+TEST(Ceiling, BufferingWithinTheLimitNeedsNoProofOfADeadlock) {
+  SM_LL_NEEDS_RANKS(3);
+  constexpr int kBeatTag = 1;
+  for (int iteration = 0; iteration < 2; ++iteration) {
     if (rank_in() == 0) {
-      flood(1, kPastTheCeiling);
+      for (int part = 0; part < 4; ++part) {
+        flood(1, kWithinTheLimit / 4);
+        send_checked(8, 1, 1, kBeatTag);
+      }
+      send_signal(1);
+    } else if (rank_in() == 1) {
+      for (int part = 0; part < 4; ++part) {
+        while (!has_arrived(0, kBeatTag)) {
+        }
+        receive_checked(8, 1, 0, kBeatTag);
+      }
+      receive_signal(0);
+      for (int part = 0; part < 4; ++part) drain(0, kWithinTheLimit / 4);
+    }
+    EXPECT_EQ(raises_in_job(), 0U);
+  }
+}
+
+// Rank 0 is held at the limit, and stays there until rank 2 has sent all of its messages.
+TEST(Ceiling, OnlyTheSenderThatFloodsIsHeldBack) {
+  SM_LL_NEEDS_RANKS(3);
+  if (rank_in() == 0) flood(1, kPastTheLimit);
+  if (rank_in() == 1) {
+    require(!signal_arrives_within(0.5), "a signal came that nobody sent");
+    send_signal(2);
+    require(signal_arrives_within(options().watchdog_seconds), "rank 2 was held back");
+    receive_signal(2);
+    drain(2, 100);
+    drain(0, kPastTheLimit);
+  }
+  if (rank_in() == 2) {
+    receive_signal(1);
+    flood(1, 100);
+    send_signal(1);
+  }
+  EXPECT_EQ(raises_in_job(), 0U);
+}
+
+TEST(Ceiling, LocalCycleGivesWayAtOnce) {
+  const Ring ring = rings()[0];
+  flood(ring.to, kPastTheLimit);
+  drain(ring.from, kPastTheLimit);
+  EXPECT_LE(raises_in_job(), static_cast<unsigned>(size_of()));
+}
+
+TEST(Ceiling, PollingReceiverGivesWayAndComesBackDown) {
+  SM_LL_NEEDS_RANKS(2);
+  for (uint64_t iteration = 1; iteration <= 2; ++iteration) {
+    if (rank_in() == 0) {
+      flood(1, kPastTheLimit);
       send_signal(1);
     } else if (rank_in() == 1) {
       require(signal_arrives_within(options().watchdog_seconds), "the flood's end never came");
       receive_signal(0);
-      drain(0, kPastTheCeiling);
+      drain(0, kPastTheLimit);
     }
-    return raises_in_job();
-  };
-  const uint64_t first = iterate();
-  EXPECT_LE(first, 4U) << "the ceiling must grow geometrically";
-  for (int iteration = 0; iteration < 3; ++iteration) EXPECT_EQ(iterate(), first);
+    EXPECT_EQ(raises_in_job(), iteration);
+  }
 }
 
 TEST(Ceiling, OtherTrafficIsNoSignOfProgress) {
   SM_LL_NEEDS_RANKS(3);
   constexpr int kBeatTag = 1;
   if (rank_in() == 0) {
-    flood(1, kPastTheCeiling);
+    flood(1, kPastTheLimit);
     send_signal(1);
   }
   for (int is_over = 0; is_over == 0 && (rank_in() == 1 || rank_in() == 2);) {
@@ -89,7 +142,7 @@ TEST(Ceiling, OtherTrafficIsNoSignOfProgress) {
   }
   if (rank_in() == 1) {
     receive_signal(0);
-    drain(0, kPastTheCeiling);
+    drain(0, kPastTheLimit);
   }
 }
 
@@ -98,14 +151,14 @@ TEST(Ceiling, CycleThroughTheLastRank) {
   SM_LL_NEEDS_RANKS(3);
   const int last = size_of() - 1;
   if (rank_in() == 0) {
-    flood(1, kPastTheCeiling);
+    flood(1, kPastTheLimit);
     send_signal(last);
   } else if (rank_in() == last) {
     receive_signal(0);
     send_signal(1);
   } else if (rank_in() == 1) {
     receive_signal(last);
-    drain(0, kPastTheCeiling);
+    drain(0, kPastTheLimit);
   }
 }
 

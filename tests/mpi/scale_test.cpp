@@ -15,7 +15,7 @@ void require_default_budget() {
   EXPECT_LE(counter("segment_bytes"), budget);
 }
 
-// Every pair has its own count, and every rank has more busy peers than it can have fast boxes.
+// Every pair has its own count.
 TEST(ManyRanks, EveryPairGetsItsCount) {
   const int rank = rank_in();
   const int ranks = size_of();
@@ -46,6 +46,30 @@ TEST(ManyRanks, EveryPairGetsItsCount) {
   MPI_Barrier(MPI_COMM_WORLD);
   EXPECT_FALSE(has_arrived(MPI_ANY_SOURCE, MPI_ANY_TAG));
   require_default_budget();
+}
+
+// Rank 0 has more busy peers than it has fast boxes, in both directions, and then other ones.
+TEST(ManyRanks, MoreBusyPeersThanBoxes) {
+  constexpr int kBusy = 40;
+  constexpr int kRounds = 40;
+  SM_LL_NEEDS(size_of() > kBusy + 20, "61 ranks");
+  for (const int first : {1, size_of() - kBusy}) {
+    const uint64_t boxed = counter("box_sends");
+    const uint64_t listed = counter("list_sends");
+    for (int round = 0; round < kRounds; ++round) {
+      Transfers transfers;
+      for (int peer = first; peer < first + kBusy; ++peer) {
+        if (rank_in() != 0 && rank_in() != peer) continue;
+        transfers.receive(round * 9, key_of(round, peer), rank_in() == 0 ? peer : 0);
+        transfers.send(round * 9, key_of(round, peer), rank_in() == 0 ? peer : 0);
+      }
+      transfers.finish();
+    }
+    if (rank_in() == 0 && claims("lane_messages")) {
+      EXPECT_GT(counter("box_sends") - boxed, unsigned{kBusy * kRounds / 4});
+      EXPECT_GT(counter("list_sends") - listed, unsigned{8 * kRounds});
+    }
+  }
 }
 
 TEST(ManyRanks, EachCollective) {

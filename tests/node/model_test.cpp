@@ -68,8 +68,7 @@ using Writer = BoxWriter<Memory, SmallBox>;
 using Reader = BoxReader<Memory, SmallBox>;
 
 // Messages that take half a cell or a whole one, for more than two laps, each with a block that the reader
-// swaps for one of its own. Then the box changes hands, and its cells hold anything, while the old reader
-// looks.
+// swaps for one of its own. Before that another box changes hands while its old reader looks.
 struct Box : rl::test_suite<Box, 2> {
   static constexpr std::array<uint16_t, 7> kSizes{8, 8, 8, 40, 0, 40, 8};
   SmallBox box;
@@ -86,9 +85,15 @@ struct Box : rl::test_suite<Box, 2> {
   }
 
   Writer writer{box};
+  SmallBox old_box;
+  SmallBox::Lease old_lease;
+
   void thread(unsigned index) { index == 0 ? write() : read(); }
 
   void write() {
+    Writer::end_lease(old_lease);
+    old_box.halves[0].stamp.store(1, std::memory_order_relaxed);  // Data that looks like a stamp.
+
     for (size_t message = 0; message < kSizes.size(); ++message) {
       const uint16_t bytes = kSizes.at(message);
       await([&] { return writer.reserve(bytes); });
@@ -99,14 +104,13 @@ struct Box : rl::test_suite<Box, 2> {
     await([&] { return writer.refresh_credit(), writer.credit() == writer.position(); });
     for (size_t message = 0; message < kSizes.size(); ++message)
       blocks.at(writer.take_returned())(RL_INFO) = 0;
-    Writer::end_lease(lease);
-    const uint64_t like_a_stamp = writer.position() / SmallBox::kHalves + 1;
-    for (auto& half : box.halves) half.stamp.store(like_a_stamp, std::memory_order_relaxed);
   }
 
   void read() {
     Reader reader(box, lease, 0);
     BoxStamp stamp(0);
+    RL_ASSERT(!Reader(old_box, old_lease, 0).peek(stamp));
+
     for (size_t message = 0; message < kSizes.size(); ++message) {
       await([&] { return reader.peek(stamp); });
       RL_ASSERT(stamp.body_bytes() == kSizes.at(message));
@@ -116,7 +120,6 @@ struct Box : rl::test_suite<Box, 2> {
       reader.give_back(static_cast<uint32_t>(kSizes.size() + message));
       reader.pop(stamp);
     }
-    for (int look = 0; look < 12; ++look) RL_ASSERT(!reader.peek(stamp));
   }
 };
 

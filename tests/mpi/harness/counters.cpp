@@ -41,7 +41,13 @@ void close_counters() {
 uint64_t counter(const std::string& name) {
   auto found = handles.find("btl_sm_ll_" + name);
   if (found == handles.end()) found = handles.find(name);
-  if (found == handles.end()) return 0;
+  if (found == handles.end()) {
+    // A component that is not in use has counted nothing. One that is must know the name.
+    const std::string prefix = name.starts_with("btl_openib_") ? "btl_openib_" : "btl_sm_ll_";
+    const auto sibling = handles.lower_bound(prefix);
+    require(sibling == handles.end() || !sibling->first.starts_with(prefix), "there is no counter {}", name);
+    return 0;
+  }
   unsigned long long value = 0;
   require(MPI_T_pvar_read(session, found->second, &value) == MPI_SUCCESS, "{} is unreadable", name);
   return value;
