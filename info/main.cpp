@@ -8,8 +8,10 @@
 
 #include "channel/plan/plan.hpp"
 #include "info/fabric.hpp"
+#include "info/launcher.hpp"
 #include "info/node.hpp"
 #include "info/selection.hpp"
+#include "info/trial.hpp"
 
 namespace sm_ll::info {
 namespace {
@@ -17,13 +19,19 @@ namespace {
 constexpr int kExitProblem = 1;
 constexpr int kExitNoAnswer = 2;
 
+bool has_problem(const std::vector<Finding>& findings) {
+  return std::ranges::count(findings, Status::problem, &Finding::status) != 0;
+}
+
 std::vector<Finding> examine(uint32_t ranks) {
   const OpenMpi open_mpi;
   std::vector<Finding> findings{open_mpi.finding()};
   std::ranges::copy(examine_selection(open_mpi), std::back_inserter(findings));
   findings.push_back(examine_memory(open_mpi, ranks));
   findings.push_back(examine_single_copy(open_mpi));
+  std::ranges::copy(examine_launcher(), std::back_inserter(findings));
   std::ranges::copy(examine_fabric(open_mpi), std::back_inserter(findings));
+  if (!has_problem(findings)) std::ranges::copy(examine_transports(open_mpi), std::back_inserter(findings));
   return findings;
 }
 
@@ -63,10 +71,12 @@ void print_json(const std::vector<Finding>& findings, bool is_usable) {
 int run(int argc, char** argv) {
   uint32_t ranks = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxLocalRanks);
   bool wants_json = false;
+  std::vector<std::pair<std::string, std::string>> settings;
   CLI::App app("Says what an MPI job would use on this host, and why.", "sm_ll-info");
   app.set_version_flag("--version", SM_LL_VERSION " for Open MPI " SM_LL_OPENMPI_VERSION);
   app.add_option("-n,--ranks", ranks, "Ranks on this node (default: one for each CPU)")
       ->check(CLI::Range(1U, kMaxLocalRanks));
+  app.add_option("--mca", settings, "An MCA parameter and its value, as for mpirun")->type_name("NAME VALUE");
   app.add_flag("--json", wants_json, "Print one JSON object");
   try {
     app.parse(argc, argv);
@@ -74,9 +84,10 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kExitNoAnswer;
   }
 
+  for (const auto& [name, value] : settings) setenv(("OMPI_MCA_" + name).c_str(), value.c_str(), 1);
   std::signal(SIGCHLD, SIG_DFL);  // A caller that ignores it would hide our children's statuses.
   const std::vector<Finding> findings = examine(ranks);
-  const bool is_usable = std::ranges::count(findings, Status::problem, &Finding::status) == 0;
+  const bool is_usable = !has_problem(findings);
   (wants_json ? print_json : print_text)(findings, is_usable);
   return is_usable ? 0 : kExitProblem;
 }

@@ -1,4 +1,5 @@
-// Stands in for node.cpp in a build without the shared-memory transport.
+// Stands in for node.cpp and launcher.cpp in a build without the shared-memory transport.
+#include "info/launcher.hpp"
 #include "info/node.hpp"
 
 namespace sm_ll::info {
@@ -10,5 +11,7 @@ Finding examine_memory(const OpenMpi&, uint32_t) {
 Finding examine_single_copy(const OpenMpi&) {
   return {"single_copy", Status::note, "not examined, since this build has no shared-memory transport"};
 }
+
+std::vector<Finding> examine_launcher() { return {}; }
 
 }  // namespace sm_ll::info

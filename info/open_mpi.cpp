@@ -2,35 +2,17 @@
 
 #include <CLI/StringTools.hpp>
 #include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <sstream>
-#include <system_error>
 
+#include "info/command.hpp"
 #include "mca/compat/parameter_value.hpp"
 
 namespace sm_ll::info {
 namespace {
 
 constexpr const char* kRepairComponentPath =
-    "Remove missing folders from OMPI_MCA_mca_base_component_path, and end it with SYSTEM_DEFAULT.";
-
-struct Reply {
-  bool has_succeeded = false;
-  std::vector<std::string> lines;
-
-  std::string first_line() const { return lines.empty() ? "" : lines.front(); }
-};
-
-Reply run(const char* command) {
-  FILE* pipe = popen(command, "r");  // NOLINT(bugprone-command-processor): the commands are constants.
-  if (pipe == nullptr) throw std::system_error(errno, std::generic_category(), command);
-  std::string output;
-  std::array<char, 4096> block{};
-  while (const size_t bytes = std::fread(block.data(), 1, block.size(), pipe))
-    output.append(block.data(), bytes);
-  return {pclose(pipe) == 0, CLI::detail::split(output, '\n')};
-}
+    "Remove missing folders from OMPI_MCA_mca_base_component_path, or start it with SYSTEM_DEFAULT.";
 
 // From "mpirun (Open MPI) 4.1.4rc1". Empty for another MPI.
 std::string version_in(const std::string& banner) {
@@ -72,7 +54,13 @@ Finding OpenMpi::ask() {
         Status::problem, mpirun + " is Open MPI " + version + ", but this build is for " + built_for,
         use_ours + ", or build sm_ll again with -DMPI_C_COMPILER set to the mpicc of " + version + ".");
   }
-  const Reply reply = run("ompi_info --all --parsable 2>&1 </dev/null");
+  // Our components compare the fingerprint as they load. Only a job's first rank tells of a difference.
+  const Reply reply = run("OMPI_COMM_WORLD_RANK=0 ompi_info --all --internal --parsable 2>&1 </dev/null");
+  if (const std::string mismatch = reply.after("sm_ll: this build "); !mismatch.empty()) {
+    return found(Status::problem, mpirun + ": this build " + mismatch.substr(0, mismatch.find(". ")),
+                 "Put the Open MPI of this build first on PATH and LD_LIBRARY_PATH, or build sm_ll again for "
+                 "this one.");
+  }
   if (!reply.has_succeeded) {
     return found(Status::problem, "ompi_info fails: " + reply.first_line(),
                  "Run ompi_info for the whole message. " + use_ours + ".");

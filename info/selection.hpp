@@ -1,4 +1,4 @@
-// Which components Open MPI would choose for `mpirun --mca btl sm_ll,openib`, and with what settings.
+// Which of our components Open MPI would load, and with what settings.
 #pragma once
 
 #include <vector>

@@ -77,6 +77,8 @@ class Info(unittest.TestCase):
         setup = f"{SOURCED} OMPI_MCA_mca_base_component_path="
         findings = self.findings(f'{setup}"SYSTEM_DEFAULT:/gone:{COMPONENTS}"', problems="components")
         self.assertIn("missing folder /gone", findings["components"]["text"])
+        findings = self.findings(f'{setup}"SYSTEM_DEFAULT:USER_DEFAULT:{COMPONENTS}"', problems="components")
+        self.assertIn(f"missing folder {self.folder}/.openmpi/components", findings["components"]["text"])
         findings = self.findings(f'{setup}"{COMPONENTS}:/gone:SYSTEM_DEFAULT"', problems="open_mpi")
         self.assertIn("Remove missing folders", findings["open_mpi"]["remedy"])
 
@@ -97,14 +99,70 @@ class Info(unittest.TestCase):
             self.assertEqual(findings["memory"]["status"], "ok")
         self.assertIn("no mpirun", self.findings("PATH=/gone", problems="open_mpi")["open_mpi"]["text"])
 
-    def test_pml(self) -> None:
-        statuses = {"ob1,sm_ll": "ok", "ob1": "warning", "ucx,ob1": "problem", "^ob1": "problem"}
-        for setting, status in statuses.items():
-            with self.subTest(setting):
-                problems = "pml" if status == "problem" else ""
-                findings = self.findings(f"{SOURCED} OMPI_MCA_pml={setting}", problems=problems)
-                self.assertEqual(findings["pml"]["status"], status)
-        self.assertIn("cm would bypass", self.findings(f"{SOURCED} OMPI_MCA_pml=^ucx")["pml"]["text"])
+    def test_another_build_of_open_mpi(self) -> None:
+        for difference, said in (
+            ("size", "cannot load into this one: its opal_convertor_t has"),
+            ("package", 'cannot load into this one: it is "?'),
+            ("release", "cannot load into Open MPI 9."),
+        ):
+            other = f'LD_PRELOAD="{BUILD}/tests/mpi/libother_open_mpi.so" OTHER_OPEN_MPI={difference}'
+            findings = self.findings(f"{SOURCED} {other} SLURM_PROCID=1", problems="open_mpi")
+            self.assertIn(said, findings["open_mpi"]["text"])
+            at_build_time = self.run_after(other, BUILD / "check_headers")
+            self.assertEqual(at_build_time.returncode, 1)
+            self.assertIn(said, at_build_time.stderr)
+
+    def test_pml_and_network(self) -> None:
+        for options, status, selected, lane, transports in (
+            ("--mca btl sm_ll,tcp", "ok", "ob1", "on", "tcp"),
+            ("--mca btl sm_ll --mca pml ob1", "warning", "ob1", "off", ""),
+        ):
+            with self.subTest(options):
+                findings = self.findings(SOURCED, *options.split())
+                pml = findings["pml"]
+                self.assertEqual((pml["status"], pml["selected"], pml["lane"]), (status, selected, lane))
+                self.assertEqual(findings["network"]["transports"], transports)
+        self.findings(f"{SOURCED} OMPI_MCA_pml=^ob1,cm,ucx", problems="pml")
+
+    def test_a_btl_list_without_us(self) -> None:
+        findings = self.findings(f"{SOURCED} OMPI_MCA_btl=self,vader,tcp")
+        self.assertEqual((findings["btl"]["status"], findings["pml"]["lane"]), ("warning", "off"))
+        self.assertIn("from environment, which leaves sm_ll out", findings["btl"]["text"])
+
+    def test_misspelt_parameters(self) -> None:
+        (self.folder / ".openmpi").mkdir()
+        (self.folder / ".openmpi/mca-params.conf").write_text("# pml_sm_ll_x = 1\n coll_smll_enable=0\n")
+        names = ("btl_sm_ll_reprot", "btl_sm_ll_be_much_faster", "opal_btl_sm_ll_report", "btl_vader_typo")
+        found = self.findings(SOURCED + "".join(f" OMPI_MCA_{name}=0" for name in names))["parameters"]
+        self.assertEqual(found["status"], "warning")
+        self.assertEqual(
+            found["remedy"],
+            "Remove btl_sm_ll_be_much_faster. Did you mean btl_sm_ll_report? Did you mean coll_sm_ll_enable?",
+        )
+
+    def test_the_launcher_that_yama_is_told(self) -> None:
+        """Shells stand in for slurmstepd, a daemon of mpirun's below it, and a rank's wrapper script."""
+        stepd, daemon = (shutil.copy("/bin/dash", self.folder / name) for name in ("slurmstepd", "orted"))
+        wrapper = """sh -c '"$@"; exit' sh"""
+
+        def starts(launcher: str, variables: str) -> str:
+            return f"""{launcher} -c '{variables} "$@"; exit' sh"""
+
+        srun = starts(stepd, "SLURM_STEP_ID=0")
+        for launchers, name in (
+            (srun, "slurmstepd"),
+            (starts(stepd, "SLURM_STEP_ID=0 PMIX_NAMESPACE=slurm.pmix.7.0") + " env -u PMIX_NAMESPACE "
+             + starts("sh", "PMIX_NAMESPACE=slurm.pmix.7.0"), "slurmstepd"),
+            (f"{srun} " + starts(daemon, "PMIX_NAMESPACE=7"), "orted"),
+        ):
+            findings = self.findings(f"{launchers} {wrapper}", problems="components")
+            self.assertIn(f"({name})", findings["launcher"]["text"])
+
+        yama = "mount -t tmpfs tmpfs /proc/sys/kernel; mkdir /proc/sys/kernel/yama; "
+        yama += "echo 1 >/proc/sys/kernel/yama/ptrace_scope;"
+        container = f"unshare --map-root-user --pid --fork --mount-proc {starts('sh', yama)}"
+        findings = self.findings(f"{srun} {container}", problems="components")
+        self.assertIn("Yama denies CMA", findings["launcher"]["text"])
 
     def test_bad_parameters(self) -> None:
         bad = {"btl_sm_ll_memory_per_rank": "lots", "btl_sm_ll_fast_boxes": "65", "coll_sm_ll_enable": "2"}
