@@ -59,7 +59,8 @@ class Client::Session {
       const ssize_t bytes = recv(socket_.get(), &message, sizeof message, 0);
       if (bytes < 0 && errno == EAGAIN) break;
       if (bytes != sizeof message) return false;
-      accept(message, now);
+      last_heard_ = now;
+      if (message.verb != Verb::kHeartbeat && settle(message, now)) --in_flight_;
     }
     return flush() && (in_flight_ == 0 || now - last_heard_ < kSilenceLimit);
   }
@@ -67,8 +68,14 @@ class Client::Session {
   // Sends what the window allows. False if the daemon is gone.
   bool flush() {
     if (in_flight_ == 0) last_heard_ = Clock::now();
-    for (; !unsent_.empty() && in_flight_ < kRequestWindow; unsent_.pop_front(), ++in_flight_) {
-      if (!send_message(socket_, unsent_.front())) return errno == EAGAIN && in_flight_ > 0;
+    for (; !unsent_.empty() && in_flight_ < kRequestWindow; unsent_.pop_front()) {
+      const Message& request = unsent_.front();
+      if (request.verb == Verb::kResolve && !table_.find(request.key()).empty()) {
+        settle(Message(Verb::kPublished, request.key()), Clock::now());  // it came while it waited its turn
+        continue;
+      }
+      if (!send_message(socket_, request)) return errno == EAGAIN && in_flight_ > 0;
+      ++in_flight_;
     }
     return true;
   }
@@ -80,15 +87,15 @@ class Client::Session {
     Time answered;
   };
 
-  void accept(const Message& answer, Time now) {
-    last_heard_ = now;
+  // False if no request waits for this answer.
+  bool settle(const Message& answer, Time now) {
     const auto found = requests_.find(answer.key());
-    if (answer.verb == Verb::kHeartbeat || found == requests_.end() || found->second.unanswered == 0) return;
+    if (found == requests_.end() || found->second.unanswered == 0) return false;
     news_ = true;
-    --in_flight_;
-    if (--found->second.unanswered > 0) return;
+    if (--found->second.unanswered > 0) return true;
     found->second = {answer.verb, 0, now};
     if (answer.verb == Verb::kPublished) requests_.erase(found);
+    return true;
   }
 
   FileDescriptor socket_;

@@ -68,7 +68,7 @@ void Listener::wait(Time until, const Handler& handle) {
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(sleep.count()));
   for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
     if (event.data.u64 == kListening) {
-      accept_client();
+      accept_clients();
     } else if (event.data.u64 == kHeartbeatDue) {
       send_heartbeats();
     } else if (event.data.u64 != kOther) {
@@ -77,11 +77,19 @@ void Listener::wait(Time until, const Handler& handle) {
   }
 }
 
-void Listener::accept_client() {
-  FileDescriptor socket(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+// All of a job's ranks at once: one that is left in the backlog hears no heartbeat.
+void Listener::accept_clients() {
+  for (std::size_t share = kMaxClientsOfUser; share > 0; --share) {
+    FileDescriptor socket(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!socket) return;
+    admit(std::move(socket));
+  }
+}
+
+void Listener::admit(FileDescriptor socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
-  if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
 
   const auto user = clients_of_user_.find(peer.uid);
   const std::size_t of_user = user == clients_of_user_.end() ? 0 : user->second;

@@ -46,7 +46,8 @@ class Listener {
   };
 
   bool watch(int descriptor, std::uint64_t tag);
-  void accept_client();
+  void accept_clients();
+  void admit(FileDescriptor socket);
   void read_requests(std::uint64_t client, const Handler& handle);
   void send_answer(const Requester& who, std::span<const std::byte> packet);
   void schedule_heartbeat();

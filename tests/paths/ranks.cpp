@@ -21,7 +21,11 @@ bool look_up_all(const char* directory, const std::vector<PathKey>& keys, std::s
   for (const PathKey& key : keys) client.lookup(key);
   for (std::size_t index = 0; index < keys.size(); ++index) {
     const Lookup result = client.wait(keys[index], std::chrono::minutes(1));
-    if (result.outcome != Outcome::kHit) return false;
+    if (result.outcome != Outcome::kHit) {
+      std::fprintf(stderr, "outcome %d for %s\n", static_cast<int>(result.outcome),
+                   to_text(keys[index].destination).c_str());
+      return false;
+    }
     records[index] = result.record;
   }
   return true;
@@ -53,8 +57,10 @@ int main(int argc, char** argv) {
 
   bool good = true;
   for (int status = 0; wait(&status) > 0;) good &= status == 0;
-  for (std::size_t rank = 1; rank < ranks; ++rank)
-    good &= std::ranges::equal(records_of(0), records_of(rank));
+  for (std::size_t rank = 1; good && rank < ranks; ++rank) {
+    good = std::ranges::equal(records_of(0), records_of(rank));
+    if (!good) std::fprintf(stderr, "rank %zu has other records than rank 0\n", rank);
+  }
   if (good) std::fwrite(shared, sizeof(PathRecord), keys.size(), stdout);
   return good ? 0 : 1;
 }

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <deque>
 #include <thread>
 
 #include "bench/paths/simulated_node.hpp"
@@ -170,6 +171,20 @@ TEST_F(Cache, AsksOnceAndWithinItsWindow) {
   EXPECT_EQ(daemon->receive(), 100 - kRequestWindow);
   daemon->answer(Verb::kUnavailable);
   EXPECT_EQ(outcome(99), Outcome::kNoCache);
+}
+
+TEST_F(Cache, AMissThatIsPublishedBeforeItsTurnIsNeverSent) {
+  for (std::size_t host = 1; host <= 500; ++host) ASSERT_EQ(outcome(host), Outcome::kPending);
+  for (std::size_t host = 1; host <= 500; ++host) daemon->publish(host, host);
+  daemon->answer(Verb::kPublished);
+  for (std::size_t host = 1; host <= 500; ++host) ASSERT_EQ(outcome(host), Outcome::kHit);
+  EXPECT_EQ(daemon->receive(), 0U);
+}
+
+TEST_F(Cache, RanksThatConnectTogetherAreHeardTogether) {
+  std::deque<Client> ranks;
+  for (int rank = 0; rank < 100; ++rank) ranks.emplace_back(directory.path()).lookup(key_to(1));
+  EXPECT_EQ(daemon->receive(), 100U);
 }
 
 TEST_F(Cache, AnAnswerReadByAnotherLookupStillWakesThePoller) {
