@@ -5,6 +5,8 @@
 #include "mca/compat/messages.hpp"
 #include "mca/compat/modex.hpp"
 #include "mca/patches/dynamic_windows.hpp"
+#include "mca/patches/truncated_get.hpp"
+#include "mca/patches/window_btls.hpp"
 #include "mca/patches/window_map.hpp"
 
 namespace sm_ll::openib {

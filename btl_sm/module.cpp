@@ -2,9 +2,10 @@
 
 #include "btl_sm/messenger.hpp"
 #include "btl_sm/remote_access.hpp"
-#include "btl_sm/report.hpp"
 #include "mca/compat/btl.hpp"
+#include "mca/compat/instance.hpp"
 #include "mca/compat/messages.hpp"
+#include "mca/patches/truncated_get.hpp"
 #include "mca/runtime/runtime.hpp"
 
 namespace sm_ll::btl {
@@ -18,14 +19,9 @@ using RdmaCallback = mca_btl_base_rdma_completion_fn_t;
 Module module;
 
 struct State {
-  State(const mca_base_component_t& component, Options options)
-      : runtime(component, std::move(options.node), options.allows_cma, options.has_threads),
-        reports(options.reports) {}
-
-  mca::Runtime runtime;
+  mca::Runtime& runtime = *mca::Runtime::get();
   Messenger messenger{runtime.node, module};
   RemoteAccess remote_access{runtime.node, runtime.rendezvous};
-  bool reports;
 };
 
 // Not destroyed at exit: other threads may still be in MPI then.
@@ -40,10 +36,10 @@ void set_limits(size_t largest_message) {
 int add_procs(Module*, size_t count, opal_proc_t** processes, Handle** handles, opal_bitmap_t* reachable) {
   return mca::guarded([&] {
     Node& node = state->runtime.node;
-    if (!node.has_joined()) {
-      state->runtime.join({processes, count});
-      set_limits(node.plan().pool.block_bytes);
-    }
+    // Only ob1 adds all ranks at once. Under another PML, windows add theirs one by one.
+    if (!node.has_joined() && reachable != nullptr) state->runtime.join({processes, count});
+    if (!node.has_joined()) return OPAL_ERR_UNREACH;
+    set_limits(node.plan().pool.block_bytes);
     for (size_t index = 0; index < count; ++index) {
       handles[index] = nullptr;
       Endpoint* peer = state->runtime.reach(*processes[index]);
@@ -61,7 +57,6 @@ int add_procs(Module*, size_t count, opal_proc_t** processes, Handle** handles, 
 int del_procs(Module*, size_t, opal_proc_t**, Handle**) { return OPAL_SUCCESS; }
 
 int finalize(Module*) {
-  if (state != nullptr && state->reports) mca::guarded(print_report);
   delete std::exchange(state, nullptr);
   return OPAL_SUCCESS;
 }
@@ -121,9 +116,16 @@ int put(Module*, Handle* to, void* local, uint64_t remote, Registration*, Regist
   return OPAL_SUCCESS;
 }
 
+// Neither the CPU nor the kernel can copy it, and only its owner can tell it by the address.
+bool may_name_device_memory(const Endpoint& peer) {
+  return mca::kGetsMayNameDeviceMemory && (peer.record.uses_gpu || state->runtime.node.record().uses_gpu);
+}
+
 int get(Module*, Handle* from, void* local, uint64_t remote, Registration*, Registration*, size_t bytes, int,
         int, RdmaCallback callback, void* context, void* data) {
   const mca::GetCall call{&module, local, bytes, callback, data};
+  // ob1 then asks the sender for the data, which goes through the convertors.
+  if (may_name_device_memory(*endpoint_of(from).peer) && mca::is_for_ob1(call)) return OPAL_ERR_NOT_AVAILABLE;
   mca::guarded([&] {
     state->remote_access.get(*endpoint_of(from).peer,
                              {static_cast<std::byte*>(local), remote, mca::writable_bytes(call)},
@@ -211,24 +213,15 @@ void describe_module(mca_btl_base_component_t& component) {
 
 }  // namespace
 
-Module& start_module(mca_btl_base_component_t& component, Options options) {
+Module& start_module(mca_btl_base_component_t& component) {
   describe_module(component);
-  state = new State(component.btl_version, std::move(options));
+  state = new State;
   return module;
 }
 
 int progress() {
-  if (state == nullptr || !state->runtime.node.has_joined()) return 0;
-  return mca::guarded([] {
-    Node& node = state->runtime.node;
-    // The launcher sets this only if it knows; it does not see affinity masks.
-    if (node.is_oversubscribed()) opal_progress_yield_when_idle = true;
-    state->runtime.notice_threads();
-    state->messenger.next_round();
-    // The wait loop polls by itself, and more here would only make messages unexpected. Open MPI yields on 0.
-    if (state->runtime.is_progressing_for_waiter()) return node.poll() + 1;
-    return node.poll_ready();
-  });
+  if (state != nullptr) mca::guarded([] { state->messenger.next_round(); });
+  return 0;
 }
 
 }  // namespace sm_ll::btl

@@ -1,11 +1,9 @@
 // The coll component sm_ll: its parameter, and which communicators it takes.
-#include <set>
-
 #include "coll_sm/module.hpp"
-#include "mca/compat/communicator.hpp"
 #include "mca/compat/identity.hpp"
 #include "mca/compat/parameter.hpp"
 #include "mca/compat/version.hpp"
+#include "mca/runtime/agreement.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_coll_base_component_t mca_coll_sm_ll_component;
 
@@ -30,32 +28,13 @@ int open() {
   return OMPI_SUCCESS;
 }
 
-int init_query(bool, bool) {
-  const mca::Runtime* runtime = mca::Runtime::get();
-  return runtime != nullptr && runtime->node.record().wants_collectives ? OMPI_SUCCESS
-                                                                        : OMPI_ERR_NOT_AVAILABLE;
-}
-
-// A job that we connect to may have been started with other components.
-bool other_jobs_take_part(const mca::Runtime& runtime, const ompi_communicator_t& communicator) {
-  std::set<opal_jobid_t> asked{runtime.node.record().job};
-  for (ompi_group_t* group : {communicator.c_local_group, communicator.c_remote_group}) {
-    for (int rank = 0; rank < ompi_group_size(group); ++rank) {
-      const opal_jobid_t job = mca::name_in(group, rank).jobid;
-      if (job == runtime.node.record().job || !asked.insert(job).second) continue;
-      const std::optional<ModexRecord> record = runtime.record_of(ompi_group_peer_lookup(group, rank)->super);
-      if (!record || !record->wants_collectives) return false;
-    }
-  }
-  return true;
-}
+int init_query(bool, bool) { return mca::offer_collectives() ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE; }
 
 mca_coll_base_module_t* comm_query(ompi_communicator_t* communicator, int* priority) {
   return mca::guarded([&]() -> mca_coll_base_module_t* {
-    const mca::Runtime& runtime = *mca::Runtime::get();
+    if (!mca::collectives_are_agreed(*communicator)) return nullptr;
     const bool is_inter = OMPI_COMM_IS_INTER(communicator);
-    if ((!is_inter && ompi_comm_size(communicator) == 1) || !other_jobs_take_part(runtime, *communicator))
-      return nullptr;
+    if (!is_inter && ompi_comm_size(communicator) == 1) return nullptr;
     mca_coll_base_module_t* module = Module::create();
     install_paced(*module, is_inter);
     if (!is_inter) {

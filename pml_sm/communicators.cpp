@@ -1,43 +1,46 @@
 // Decides for each new communicator which of its ranks the lane serves. Both ends of a pair decide alike.
-#include <algorithm>
-
 #include "mca/compat/messages.hpp"
 #include "pml_sm/lane.hpp"
 
 namespace sm_ll::lane {
 namespace {
 
-std::vector<Endpoint*> members_in(ompi_group_t* group) {
-  std::vector<Endpoint*> peers(static_cast<size_t>(ompi_group_size(group)));
-  for (int rank = 0; Endpoint * &peer : peers)
-    peer = the_lane->runtime.local_endpoint(mca::name_in(group, rank++));
-  return peers;
+uint32_t next_generation(uint32_t id, const Endpoint& peer) {
+  // The next communicator may give the same rank to another process. This keeps their generations apart.
+  constexpr uint32_t kOddSpread = 1237;
+  Node& node = the_lane->node;
+  std::vector<uint16_t>& shared = the_lane->times_shared[id];
+  shared.resize(node.endpoints().size());
+  return ++shared[*peer.local_rank] + kOddSpread * (*peer.local_rank + *node.self().local_rank);
 }
 
-bool has_others(const std::vector<Endpoint*>& peers) { return std::ranges::count(peers, nullptr) != 0; }
+void add_context(ompi_communicator_t& communicator) {
+  const uint32_t id = mca::context_id(communicator);
+  const auto size = static_cast<uint32_t>(ompi_group_size(communicator.c_remote_group));
+  auto routes = std::make_unique<Route[]>(size);
+  std::vector<Route*> local;
+  for (uint32_t rank = 0; rank < size; ++rank) {
+    Endpoint* peer =
+        the_lane->runtime.local_endpoint(mca::name_in(communicator.c_remote_group, static_cast<int>(rank)));
+    if (peer == nullptr) {
+      the_lane->runtime.note_other_transports();
+    } else if (mca::has_common_context_id(communicator)) {
+      local.emplace_back(&routes[rank])->peer = peer;
+    }
+  }
 
-// A wildcard receive on a mixed communicator needs its shadow in ob1 cancelled, and ob1's cancel races with
-// its matching in another thread.
-bool may_use_lane(const ompi_communicator_t& communicator, const std::vector<Endpoint*>& remote_group) {
-  if (!mca::has_common_context_id(communicator)) return false;
-  const bool has_threads = std::ranges::any_of(the_lane->node.endpoints(),
-                                               [](const Endpoint& peer) { return peer.record.has_threads; });
-  return !has_threads || (!has_others(remote_group) && !has_others(members_in(communicator.c_local_group)));
+  const std::lock_guard guard(the_lane->node.lock());
+  for (Route* route : local) route->context = id | next_generation(id, *route->peer) << kContextIdBits;
+  Context& context = Contexts::find_or_add(id);
+  context.reach = local.empty() ? Reach::none : local.size() < size ? Reach::some : Reach::all;
+  context.size = size;
+  context.routes = std::move(routes);
 }
 
 int add_comm(ompi_communicator_t* communicator) {
-  if (const int error = the_lane->ob1.pml_add_comm(communicator); error != OMPI_SUCCESS) return error;
-  mca::guarded([&] {
-    std::vector<Endpoint*> peers = members_in(communicator->c_remote_group);
-    if (!may_use_lane(*communicator, peers)) std::ranges::fill(peers, nullptr);
-    const bool has_members = std::ranges::any_of(peers, [](const Endpoint* peer) { return peer != nullptr; });
-
-    const std::lock_guard guard(the_lane->node.lock());
-    Context& context = Contexts::find_or_add(mca::context_id(*communicator));
-    context.reach = !has_members ? Reach::none : has_others(peers) ? Reach::some : Reach::all;
-    context.peers = std::move(peers);
-  });
-  return OMPI_SUCCESS;
+  const int error = the_lane->network.pml_add_comm(communicator);
+  if (error == OMPI_SUCCESS) mca::guarded([&] { add_context(*communicator); });
+  return error;
 }
 
 int del_comm(ompi_communicator_t* communicator) {
@@ -46,7 +49,7 @@ int del_comm(ompi_communicator_t* communicator) {
     if (const auto context = Contexts::remove(mca::context_id(*communicator)))
       the_lane->inbox.discard(context->matcher);
   });
-  return the_lane->ob1.pml_del_comm(communicator);
+  return the_lane->network.pml_del_comm(communicator);
 }
 
 }  // namespace
@@ -54,6 +57,7 @@ int del_comm(ompi_communicator_t* communicator) {
 void install_communicators(mca_pml_base_module_t& table) {
   table.pml_add_comm = add_comm;
   table.pml_del_comm = del_comm;
+  table.pml_max_contextid = std::min(table.pml_max_contextid, kMaxContextId);
 }
 
 }  // namespace sm_ll::lane

@@ -1,12 +1,13 @@
-// The PML component sm_ll. It never wins the selection, since ob1 would then be closed. When it is closed
-// itself, it puts the lane in front of the winner.
-#include <string_view>
-
+// The PML component sm_ll. It never wins the selection, since the network's PML would then be closed. It puts
+// the lane in front of the winner.
 #include "mca/compat/identity.hpp"
+#include "mca/compat/instance.hpp"
 #include "mca/compat/messages.hpp"
 #include "mca/compat/parameter.hpp"
 #include "mca/compat/version.hpp"
-#include "pml_sm/request.hpp"
+#include "mca/patches/pml_choice.hpp"
+#include "mca/runtime/agreement.hpp"
+#include "pml_sm/lane.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_pml_base_component_t mca_pml_sm_ll_component;
 
@@ -15,7 +16,7 @@ namespace {
 
 using mca::Parameter;
 
-Parameter enable = Parameter::flag("enable", true, "Match messages between ranks of one node past ob1.");
+Parameter enable = Parameter::flag("enable", true, "Match messages within a node, past the network's PML.");
 Parameter unexpected_limit =
     Parameter::number("unexpected_limit", "512K", 4096, uint64_t{1} << 40,
                       "Bytes of unexpected messages that a rank holds before senders must keep their data.");
@@ -23,36 +24,19 @@ Parameter stall_seconds =
     Parameter::number("stall_seconds", "3", 1, 86400,
                       "How long a rank polls at that limit, with no progress, before raising it.");
 
-mca_pml_base_module_add_comm_fn_t wrapped_add_comm = nullptr;
+mca_pml_base_component_finalize_fn_t finalize_network = nullptr;
 
-// Another PML, or a wrapper such as monitoring that must see every message, has another name.
-bool is_ob1_selected() {
-  return std::string_view(mca_pml_base_selected_component.pmlm_version.mca_component_name) == "ob1";
+void install_if_agreed() {
+  // A wrapper such as monitoring, which must see every message, has another name.
+  const std::string_view network = mca::selected_pml();
+  if ((network != "ob1" && network != "ucx" && network != "cm") || !mca::lane_is_agreed()) return;
+  install_lane(*mca::Runtime::get(), {unexpected_limit.value(), std::chrono::seconds(stall_seconds.value())});
 }
 
-// By the first communicator every wrapper is in place, and the node's ranks have read each other's records.
-int add_first_comm(ompi_communicator_t* communicator) {
-  if (mca_pml.pml_add_comm != add_first_comm) return wrapped_add_comm(communicator);
-  mca_pml.pml_add_comm = wrapped_add_comm;
-  mca::guarded([] {
-    mca::Runtime& runtime = *mca::Runtime::get();
-    if (!is_ob1_selected() || !runtime.node.has_joined() ||
-        !runtime.all_local_ranks(&ModexRecord::wants_lane))
-      return;
-    const UnexpectedLimitSettings ceiling{unexpected_limit.value(),
-                                          std::chrono::seconds(stall_seconds.value())};
-    if (the_lane != nullptr) Contexts::clear();  // Of an earlier session.
-    delete std::exchange(the_lane, new Lane(runtime, mca_pml, ceiling));
-    runtime.has_lane = true;
-    install_communicators(mca_pml);
-    install_sends(mca_pml);
-    install_receives(mca_pml);
-    install_probes(mca_pml);
-    mca_pml.pml_start = Request::start_all;
-    install_waits(ompi_request_functions);
-    runtime.on_end = [] { remove_waits(ompi_request_functions); };
-  });
-  return mca_pml.pml_add_comm(communicator);
+int end_runtime() {
+  const int error = finalize_network();
+  mca::guarded(mca::Runtime::end);
+  return error;
 }
 
 int declare() {
@@ -66,12 +50,24 @@ int declare() {
 }
 
 int open() {
+  mca::guarded([] {
+    mca::offer_pmls_behind_ours();
+    if (mca::Runtime::get() != nullptr || !mca::user_names_our_pml()) return;
+    mca::declare_settings();
+    mca::Runtime::start(false);
+  });
   mca::make_wish(mca::Part::lane, [] { return enable.is_on(); });
   return OMPI_SUCCESS;
 }
 
+// Right after the selection.
 int close() {
-  if (mca::Runtime::get() != nullptr) wrapped_add_comm = std::exchange(mca_pml.pml_add_comm, add_first_comm);
+  mca::Runtime* runtime = mca::Runtime::get();
+  if (runtime == nullptr) return OMPI_SUCCESS;
+  runtime->on_join = install_if_agreed;
+  runtime->join_at_first_add_procs();
+  if (!runtime->node.record().has_btl)
+    finalize_network = std::exchange(mca_pml_base_selected_component.pmlm_finalize, end_runtime);
   return OMPI_SUCCESS;
 }
 

@@ -2,19 +2,37 @@
 #pragma once
 
 #include "channel/progress/deadlock.hpp"
-#include "pml_sm/receive.hpp"
+#include "pml_sm/gate.hpp"
 
 namespace sm_ll::lane {
 
-// Each source uses the lane or ob1, never both, so its messages keep their order.
+// Each source uses the lane or the network's PML, never both, so its messages keep their order.
 enum class Reach : uint8_t { none, some, all };
+
+// Open MPI gives a freed communicator's id to the next one, while messages may still be on their way. So an
+// envelope holds, above the id, a generation: how many communicators with this id the two ranks have shared.
+inline constexpr int kContextIdBits = 20;
+inline constexpr uint32_t kMaxContextId = (1U << kContextIdBits) - 1;
+
+struct Route {
+  Endpoint* peer = nullptr;       // Null: the network's.
+  uint32_t context = UINT32_MAX;  // For the envelopes of both directions. No communicator has this id.
+};
 
 struct Context {
   Reach reach = Reach::none;
-  std::vector<Endpoint*> peers;  // By rank in the remote group. Null: ob1's.
+  uint32_t size = 0;
+  std::unique_ptr<Route[]> routes;  // By rank in the remote group.
   Matcher matcher;
+  Gate gate;
 
-  Endpoint* peer(int rank) const { return peers[static_cast<size_t>(rank)]; }
+  const Route& route(int rank) const { return routes[static_cast<size_t>(rank)]; }
+  Endpoint* peer(int rank) const { return route(rank).peer; }
+
+  bool is_addressed_by(const Envelope& envelope) const {
+    const auto source = static_cast<uint32_t>(envelope.pattern().source());
+    return source < size && routes[source].context == envelope.context;
+  }
 
   // How much of what a receive from this source could match comes by the lane.
   Reach reach_of(int source) const {
@@ -30,15 +48,31 @@ struct Context {
 
 class Contexts {
  public:
-  static constexpr size_t kMax = 65536;  // ob1's limit.
-
   // Needs no lock for a communicator that exists.
   static Context& at(uint32_t id) { return *table_[id]; }
 
-  // A message may arrive before its communicator exists here.
+  // Where an arrival belongs.
+  static Context& of(const Envelope& envelope) {
+    Context* context = table_[envelope.context & kMaxContextId];
+    if (context != nullptr && context->is_addressed_by(envelope)) [[likely]]
+      return *context;
+    if (context != nullptr && context->size == 0) return *context;
+    has_strays_.store(true, std::memory_order_relaxed);
+    return strays_;
+  }
+
+  // The messages of freed communicators, which are to be dropped. Only the first needs no lock.
+  static bool has_strays() { return has_strays_.load(std::memory_order_relaxed); }
+  static Matcher& take_strays() {
+    has_strays_.store(false, std::memory_order_relaxed);
+    return strays_.matcher;
+  }
+
+  // No rank sends on a new communicator before all have added it, except on MPI_COMM_WORLD. That one gets an
+  // empty context at the start, which takes any message.
   static Context& find_or_add(uint32_t id) {
-    if (table_[id] == nullptr) [[unlikely]]
-      table_[id] = new Context;
+    used_ = std::max(used_, id + 1);
+    if (table_[id] == nullptr) table_[id] = new Context;
     return *table_[id];
   }
 
@@ -47,14 +81,15 @@ class Contexts {
   }
 
   static void clear() {
-    for (uint32_t id = 0; id < kMax; ++id) {
-      if (table_[id] != nullptr) remove(id);
-    }
+    while (used_ != 0) remove(--used_);
   }
 
  private:
   // Static, so that its pages are untouched until used and it never moves under a reader.
-  static inline std::array<Context*, kMax> table_{};
+  static inline std::array<Context*, kMaxContextId + 1> table_{};
+  static inline uint32_t used_ = 0;
+  static inline std::atomic<bool> has_strays_ = false;
+  static inline Context& strays_ = *new Context;  // Exit handlers may still call MPI.
 };
 
 }  // namespace sm_ll::lane

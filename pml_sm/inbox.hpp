@@ -15,7 +15,6 @@ class Inbox final : private Handler {
     Matcher::Queues& queues = matcher.for_tag(receive.pattern.tag());
     Unexpected* message = queues.unexpected.find(receive.pattern);
     if (message == nullptr) return queues.posted.push(receive);
-    if (receive.has_shadow && !receive.take_from_shadow()) return;
     queues.unexpected.remove(*message);
     consume(*message, receive);
   }
@@ -43,16 +42,15 @@ class Inbox final : private Handler {
   class Fetch;
 
   static Matcher::Queues& queues_for(const Envelope& envelope) {
-    return Contexts::find_or_add(envelope.context).matcher.for_tag(envelope.pattern().tag());
+    return Contexts::of(envelope).matcher.for_tag(envelope.pattern().tag());
   }
 
   // The posted receive that takes this message, if there is one.
   [[gnu::always_inline]] static Receive* match(const Envelope& envelope, size_t bytes) {
     const Pattern pattern = envelope.pattern();
     auto& posted = queues_for(envelope).posted;
-    while (Receive* receive = posted.find(pattern)) {
+    if (Receive* receive = posted.find(pattern)) {
       posted.remove(*receive);
-      if (receive->has_shadow && !receive->take_from_shadow()) continue;
       receive->note_match(pattern, bytes);
       return receive;
     }

@@ -4,7 +4,7 @@
 #include "mca/compat/communicator.hpp"
 #include "mca/runtime/datatype.hpp"
 #include "mca/runtime/runtime.hpp"
-#include "pml_sm/inbox.hpp"
+#include "pml_sm/remote_receives.hpp"
 
 namespace sm_ll::lane {
 
@@ -16,13 +16,16 @@ struct Lane {
         node(runtime.node),
         waiter(runtime.waiter),
         inbox(node, runtime.rendezvous, ceiling),
-        ob1(wrapped) {}
+        network(wrapped) {}
 
   mca::Runtime& runtime;
   Node& node;
   Waiter& waiter;
   Inbox inbox;
-  mca_pml_base_module_t ob1;
+  mca_pml_base_module_t network;  // The PML that Open MPI chose, for all ranks outside the job's segment.
+  RemoteReceives remote{node, inbox, network};
+  // By context id and local rank: see Route.
+  std::unordered_map<uint32_t, std::vector<uint16_t>> times_shared;
 };
 
 // Set while the lane's entry points are installed. It lives until the next one replaces it.
@@ -58,7 +61,7 @@ struct Call {
 
   Context& context() const { return context_of(communicator); }
   Envelope envelope() const {
-    return {Pattern(communicator->c_my_rank, tag).key(), mca::context_id(*communicator)};
+    return {Pattern(communicator->c_my_rank, tag).key(), context().route(rank).context};
   }
 
   void prepare(Receive& receive) const {
@@ -81,16 +84,17 @@ inline int error_of(const Receive& receive) {
   return receive.is_truncated() ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
 }
 
+// Puts the lane in front of the PML that was selected.
+void install_lane(mca::Runtime& runtime, UnexpectedLimitSettings limit);
+
 // Each fills in its part of the PML's table.
 void install_communicators(mca_pml_base_module_t& table);
 void install_sends(mca_pml_base_module_t& table);
 void install_receives(mca_pml_base_module_t& table);
 void install_probes(mca_pml_base_module_t& table);
 void install_waits(ompi_request_fns_t& table);
-// When Open MPI starts again it fills the PML's table anew, but not this one.
-void remove_waits(ompi_request_fns_t& table);
 
-// Waits for one of ob1's requests, napping if it takes long, and frees it.
+// Waits for a request, napping if it takes long, and frees it.
 int finish_blocking(ompi_request_t* request, ompi_status_public_t* status);
 
 }  // namespace sm_ll::lane

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -52,8 +53,7 @@ class Matchable {
     std::array<std::list<Matchable*>::iterator, 3> places;
   };
 
-  Matchable* older_ = nullptr;
-  Matchable* newer_ = nullptr;
+  boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> hook_;
   std::unique_ptr<Index> index_;
   bool is_queued_ = false;
 };
@@ -61,19 +61,18 @@ class Matchable {
 template <class Entry, bool kHoldsReceives>
 class MatchQueue {
  public:
-  Entry* oldest() const { return static_cast<Entry*>(oldest_); }
+  bool empty() const { return entries_.empty(); }
+  Entry* oldest() const {
+    return empty() ? nullptr : static_cast<Entry*>(const_cast<Matchable*>(&entries_.front()));
+  }
 
   void push(Matchable& entry) {
-    entry.older_ = newest_;
-    entry.newer_ = nullptr;
+    entries_.push_back(entry);
     entry.is_queued_ = true;
-    (newest_ != nullptr ? newest_->newer_ : oldest_) = &entry;
-    newest_ = &entry;
   }
 
   void remove(Matchable& entry) {
-    (entry.older_ != nullptr ? entry.older_->newer_ : oldest_) = entry.newer_;
-    (entry.newer_ != nullptr ? entry.newer_->older_ : newest_) = entry.older_;
+    entries_.erase(List::s_iterator_to(entry));
     entry.is_queued_ = false;
     if (entry.index_) [[unlikely]]
       remove_from_index(entry);
@@ -81,16 +80,20 @@ class MatchQueue {
 
   // The oldest entry that goes with this message or receive.
   [[gnu::always_inline]] Entry* find(Pattern wanted) {
-    Matchable* entry = oldest_;
-    for (int looked = 0; entry != nullptr && looked < kLookedAtFirst; ++looked, entry = entry->newer_) {
-      if (kHoldsReceives ? entry->pattern.accepts(wanted) : wanted.accepts(entry->pattern)) {
-        return static_cast<Entry*>(entry);
-      }
+    int left = kLookedAtFirst;
+    for (Matchable& entry : entries_) {
+      if (kHoldsReceives ? entry.pattern.accepts(wanted) : wanted.accepts(entry.pattern))
+        return static_cast<Entry*>(&entry);
+      if (--left == 0) return static_cast<Entry*>(find_in_index(wanted));
     }
-    return entry == nullptr ? nullptr : static_cast<Entry*>(find_in_index(wanted));
+    return nullptr;
   }
 
  private:
+  using List = boost::intrusive::list<
+      Matchable, boost::intrusive::member_hook<Matchable, decltype(Matchable::hook_), &Matchable::hook_>,
+      boost::intrusive::constant_time_size<false>>;
+
   static constexpr int kLookedAtFirst = 8;
   // A receive is filed under its pattern and a message asks for four. A message is filed under three, and
   // a receive asks for its own; the fourth, two wildcards, always takes the oldest.
@@ -98,10 +101,9 @@ class MatchQueue {
   static constexpr size_t kKeysPerSearch = kHoldsReceives ? 4 : 1;
 
   [[gnu::noinline]] Matchable* find_in_index(Pattern wanted) {
-    Matchable* first_new = newest_;
-    while (first_new->older_ != nullptr && !first_new->older_->index_) first_new = first_new->older_;
-    for (Matchable* entry = first_new; entry != nullptr && !entry->index_; entry = entry->newer_)
-      add_to_index(*entry);
+    auto first_new = entries_.end();
+    while (first_new != entries_.begin() && !std::prev(first_new)->index_) --first_new;
+    for (; first_new != entries_.end(); ++first_new) add_to_index(*first_new);
 
     Matchable* best = nullptr;
     const auto keys = wanted.accepting_keys();
@@ -133,8 +135,7 @@ class MatchQueue {
     entry.index_.reset();
   }
 
-  Matchable* oldest_ = nullptr;
-  Matchable* newest_ = nullptr;
+  List entries_;
   std::unordered_map<uint64_t, std::list<Matchable*>> index_;
   uint64_t last_serial_ = 0;
 };

@@ -21,10 +21,6 @@ class Receive : public Matchable, public RendezvousReceive {
   size_t received_bytes() const { return std::min(capacity, message_bytes); }
   bool is_truncated() const { return message_bytes > capacity; }
 
-  // Set for a receive that ob1 may match too. Then take_from_shadow is asked before every match.
-  bool has_shadow = false;
-  virtual bool take_from_shadow() { return true; }
-
  protected:
   ~Receive() = default;
 };

@@ -1,14 +1,11 @@
 // A non-blocking or persistent receive.
-//
-// With MPI_ANY_SOURCE on a communicator that ob1 serves too, it has a shadow there, on the same buffer. The
-// lane may match it only after cancelling the shadow, which succeeds exactly if ob1 has not matched that.
 #pragma once
 
 #include "pml_sm/request.hpp"
 
 namespace sm_ll::lane {
 
-class ReceiveRequest final : public Request, private Receive {
+class ReceiveRequest final : public Request, public HeldReceive {
  public:
   static ReceiveRequest& make(const Call& call, bool is_persistent) {
     ReceiveRequest& request = RequestPool<ReceiveRequest>::take();
@@ -20,18 +17,22 @@ class ReceiveRequest final : public Request, private Receive {
   // For a message that a matched probe took.
   void start_with(Unexpected& message);
 
- private:
-  static int on_shadow_complete(ompi_request_t* shadow);
+  const mca::TypedBuffer& buffer() const { return call_.buffer; }
+  ompi_communicator_t* communicator() const { return call_.communicator; }
 
-  auto& posted() const { return call_.context().matcher.for_tag(call_.tag).posted; }
-  int start_shadow();
-  bool take_from_shadow() override;
+  // The caller of these holds the lock.
+  void leave_queues();
+  void finish_with(const ompi_status_public_t& status);
+
+  // For RemoteReceives.
+  ompi_request_t* forwarded = nullptr;
+  bool wants_cancel = false;
+
+ private:
+  void start_remote(Context& context);
   void on_received() override;
   void cancel() override;
   void recycle() override { RequestPool<ReceiveRequest>::give_back(*this); }
-  void finish_with(const ompi_status_public_t& status);
-
-  ompi_request_t* shadow_ = nullptr;
 };
 
 }  // namespace sm_ll::lane

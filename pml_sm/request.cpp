@@ -1,6 +1,8 @@
 #include "pml_sm/request.hpp"
 
 #include "mca/compat/messages.hpp"
+#include "mca/compat/request.hpp"
+#include "mca/runtime/datatype_release.hpp"
 
 namespace sm_ll::lane {
 
@@ -26,7 +28,7 @@ void Request::set_up(const Call& arguments, bool is_persistent) {
   req_status = {MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS, 0, 0};
   req_mpi_object.comm = call_.communicator;
   OBJ_RETAIN(call_.communicator);
-  if (is_persistent) OMPI_DATATYPE_RETAIN(call_.buffer.type);
+  OMPI_DATATYPE_RETAIN(call_.buffer.type);
 }
 
 void Request::activate() {
@@ -39,7 +41,7 @@ void Request::finish() {
   // A callback, or the last release of a communicator, may come back into the lane.
   if (req_complete_cb != nullptr || is_freed_) return the_lane->node.defer(*this);
   is_busy_ = false;
-  ompi_request_complete(this, true);
+  mca::complete(*this);
 }
 
 void Request::call() {
@@ -48,30 +50,24 @@ void Request::call() {
   const bool is_freed = is_freed_;
   guard.unlock();
   if (is_freed) {
+    mca::release_quietly(call_.buffer.type);
     release();
   } else {
-    ompi_request_complete(this, true);
+    mca::complete(*this);
   }
 }
 
 void Request::release() {
   OMPI_REQUEST_FINI(this);
-  if (req_persistent) OMPI_DATATYPE_RELEASE(call_.buffer.type);
   OBJ_RELEASE(call_.communicator);
   const std::lock_guard guard(the_lane->node.lock());
   recycle();
 }
 
 int Request::start_all(size_t count, ompi_request_t** requests) {
-  for (ompi_request_t*& request : std::span(requests, count)) {
-    // MPI_Startall passes on the requests for MPI_PROC_NULL that lie between others.
-    if (request == nullptr || request->req_type != OMPI_REQUEST_PML) continue;
-    const int error = request->req_free == on_free
-                          ? mca::guarded([&] { return static_cast<Request*>(request)->start(); })
-                          : request->req_start(1, &request);
-    if (error != OMPI_SUCCESS) return error;
-  }
-  return OMPI_SUCCESS;
+  return mca::start_each({requests, count}, on_free, [](ompi_request_t& own) {
+    return mca::guarded([&] { return static_cast<Request&>(own).start(); });
+  });
 }
 
 [[gnu::flatten]] int Request::on_free(ompi_request_t** handle) {
@@ -81,6 +77,7 @@ int Request::start_all(size_t count, ompi_request_t** requests) {
     request.is_freed_ = true;
     if (request.is_busy_) return;
     guard.unlock();
+    OMPI_DATATYPE_RELEASE(request.call_.buffer.type);
     request.release();
   });
   return OMPI_SUCCESS;

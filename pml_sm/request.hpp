@@ -14,10 +14,10 @@ class Request : public ompi_request_t, private DeferredCallback {
   // Whose action completes any request, ours or not.
   static Awaited awaited_by(const ompi_request_t& request);
 
-  // Starts persistent requests, ours and ob1's.
+  // Starts persistent requests, ours and the network's.
   static int start_all(size_t count, ompi_request_t** requests);
 
-  // Holds on to the communicator, and to the datatype if it is persistent, until it is freed.
+  // Holds on to the communicator and the datatype until it is freed.
   void set_up(const Call& arguments, bool is_persistent);
 
   // Starts the operation. The caller does not hold the lock.

@@ -198,9 +198,7 @@ class SendRequest final : public Request, private Send {
     if (Endpoint* peer = call.context().peer(rank)) [[likely]] {
       return try_send_now(call, *peer, mode) ? OMPI_SUCCESS : send_and_wait(call, mode);
     }
-    ompi_request_t* request = nullptr;
-    const int error = the_lane->ob1.pml_isend(buffer, count, type, rank, tag, mode, communicator, &request);
-    return error != OMPI_SUCCESS ? error : finish_blocking(request, MPI_STATUS_IGNORE);
+    return the_lane->network.pml_send(buffer, count, type, rank, tag, mode, communicator);
   });
 }
 
@@ -209,7 +207,7 @@ class SendRequest final : public Request, private Send {
   const Call call{{buffer, count, type}, rank, tag, communicator};
   Endpoint* peer = call.context().peer(rank);
   if (peer == nullptr)
-    return the_lane->ob1.pml_isend(buffer, count, type, rank, tag, mode, communicator, handle);
+    return the_lane->network.pml_isend(buffer, count, type, rank, tag, mode, communicator, handle);
   return mca::guarded([&]() -> int {
     *handle = &ompi_request_empty;
     if (try_send_now(call, *peer, mode)) return OMPI_SUCCESS;
@@ -239,7 +237,7 @@ int isend_init(const void* buffer, size_t count, ompi_datatype_t* type, int rank
                ompi_communicator_t* communicator, ompi_request_t** handle) {
   const Call call{{buffer, count, type}, rank, tag, communicator};
   if (call.context().peer(rank) == nullptr) {
-    return the_lane->ob1.pml_isend_init(buffer, count, type, rank, tag, mode, communicator, handle);
+    return the_lane->network.pml_isend_init(buffer, count, type, rank, tag, mode, communicator, handle);
   }
   *handle = mca::guarded([&] { return &SendRequest::make(call, mode, true); });
   return OMPI_SUCCESS;

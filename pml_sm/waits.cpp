@@ -4,19 +4,22 @@
 
 #include "mca/compat/messages.hpp"
 #include "mca/compat/request.hpp"
+#include "mca/patches/request_errors.hpp"
 #include "pml_sm/request.hpp"
 
 namespace sm_ll::lane {
 namespace {
 
-ompi_request_fns_t stock;
+using mca::is_inactive;
 
-bool is_inactive(const ompi_request_t* request) { return request->req_state == OMPI_REQUEST_INACTIVE; }
+const ompi_request_fns_t& stock = mca::stock_requests;
 
 // The short path: whole messages for posted receives, for as long as they keep coming.
 [[gnu::always_inline]] inline bool try_complete_soon(const ompi_request_t& request) {
   Lane& lane = *the_lane;
-  if (lane.node.lock().is_enabled() || Request::awaited_by(request) == Awaited::unknown) return false;
+  if (Request::awaited_by(request) == Awaited::unknown) return false;
+  const LockedAlone locked(lane.node.lock());
+  if (!locked) return false;
   const auto take = [](const Message& message) __attribute__((always_inline)) {
     return message.label.is({Kind::lane, Tag::eager}) && Inbox::try_match_eager(message);
   };
@@ -30,32 +33,33 @@ bool is_inactive(const ompi_request_t* request) { return request->req_state == O
   the_lane->waiter.wait_until(Request::awaited_by(request), [&] { return mca::is_complete(request); });
 }
 
-// Up to the first that fails: the rest are then reported as pending.
-void await_all(std::span<ompi_request_t*> requests) {
+// Up to the first that fails: the rest are then reported as pending. False if one has.
+bool await_all(std::span<ompi_request_t*> requests) {
   bool has_waited = false;
-  mca::guarded([&]() __attribute__((always_inline)) {
+  return mca::guarded([&]() __attribute__((always_inline)) {
     for (const ompi_request_t* request : requests) {
-      if (is_inactive(request)) continue;
+      if (is_inactive(*request)) continue;
       if (!mca::is_complete(*request)) {
         if (!std::exchange(has_waited, true)) the_lane->waiter.count_call();
         if (!try_complete_soon(*request)) wait_in_loop(*request);
       }
-      if (request->req_status.MPI_ERROR != MPI_SUCCESS) return;
+      if (request->req_status.MPI_ERROR != MPI_SUCCESS) return false;
     }
+    return true;
   });
 }
 
 void await_any(std::span<ompi_request_t*> requests) {
   std::optional<Awaited> awaited;
   for (const ompi_request_t* request : requests) {
-    if (is_inactive(request)) continue;
+    if (is_inactive(*request)) continue;
     if (mca::is_complete(*request)) return;
     const Awaited its = Request::awaited_by(*request);
     awaited = !awaited || its == *awaited ? its : std::max({its, *awaited, Awaited::any_local_rank});
   }
   if (!awaited) return;
   const auto is_done = [](const ompi_request_t* request) {
-    return !is_inactive(request) && mca::is_complete(*request);
+    return !is_inactive(*request) && mca::is_complete(*request);
   };
   mca::guarded(
       [&] { the_lane->waiter.wait_until(*awaited, [&] { return std::ranges::any_of(requests, is_done); }); });
@@ -67,7 +71,7 @@ int wait(ompi_request_t** request, ompi_status_public_t* status) {
 }
 
 int wait_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
-  await_all({requests, count});
+  if (!await_all({requests, count})) return mca::collect_with_errors({requests, count}, statuses);
   return stock.req_wait_all(count, requests, statuses);
 }
 
@@ -79,6 +83,7 @@ int wait_any(size_t count, ompi_request_t** requests, int* index, ompi_status_pu
 int wait_some(size_t count, ompi_request_t** requests, int* completed, int* indices,
               ompi_status_public_t* statuses) {
   await_any({requests, count});
+  opal_progress();  // Each call looks at every request, so it should find all that is ready.
   return stock.req_wait_some(count, requests, completed, indices, statuses);
 }
 
@@ -91,13 +96,10 @@ int finish_blocking(ompi_request_t* request, ompi_status_public_t* status) {
 }
 
 void install_waits(ompi_request_fns_t& table) {
-  stock = table;
   table.req_wait = wait;
   table.req_wait_all = wait_all;
   table.req_wait_any = wait_any;
   table.req_wait_some = wait_some;
 }
-
-void remove_waits(ompi_request_fns_t& table) { table = stock; }
 
 }  // namespace sm_ll::lane

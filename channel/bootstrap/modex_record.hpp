@@ -18,11 +18,15 @@ struct ModexRecord {
   uint32_t job = 0;
   uint32_t ranks_on_node = 1;  // Of its job.
   uint64_t host = 0;           // Equal where abstract sockets reach each other.
+  uint32_t user = 0;
   // See Place.
   int32_t socket = -1;
   int32_t cache = -1;
   int32_t numa_node = -1;
   bool has_threads = false;
+  bool has_btl = false;
+  bool joins_under_any_pml = false;  // Else only under ob1, for the BTL.
+  bool uses_gpu = false;
   bool wants_lane = false;
   bool wants_collectives = false;
   bool allows_cma = true;

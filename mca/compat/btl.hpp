@@ -1,4 +1,4 @@
-// The parts of the BTL interface that differ between Open MPI versions or reach into ob1.
+// The parts of the BTL interface that differ between Open MPI versions.
 #pragma once
 
 #include <cstddef>
@@ -68,21 +68,5 @@ inline constexpr uint32_t kAtomicFlagsOfCoherentMemory =
 inline bool can_trust_compare_and_swap(const opal_proc_t* target) {
   return OPAL_MAJOR_VERSION >= 5 || !OPAL_PROC_ON_LOCAL_NODE(target->proc_flags);
 }
-
-// The arguments of a BTL's get that say who asked for it.
-struct GetCall {
-  const mca_btl_base_module_t* module;
-  void* local_address;
-  size_t size;
-  mca_btl_base_rdma_completion_fn_t callback;
-  void* callback_data;
-};
-
-// Whether a get fetches a message for ob1, whose sender stays around until it is done, or serves a window.
-bool is_for_ob1(const GetCall& get);
-
-// ob1 asks for the sender's whole message even if the receive buffer is smaller. Returns how many bytes
-// of the get may be written; ob1 then reports MPI_ERR_TRUNCATE by itself.
-size_t writable_bytes(const GetCall& get);
 
 }  // namespace sm_ll::mca

@@ -21,6 +21,11 @@ inline bool has_common_context_id(const ompi_communicator_t& communicator) {
 }
 #endif
 
+inline bool is_own_name(opal_process_name_t name) {
+  const opal_process_name_t own = opal_proc_local_get()->proc_name;
+  return name.jobid == own.jobid && name.vpid == own.vpid;
+}
+
 // Does not make Open MPI create its record of that process.
 inline opal_process_name_t name_in(ompi_group_t* group, int rank) {
   return ompi_group_get_proc_name(group, rank);

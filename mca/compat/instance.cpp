@@ -1,13 +1,12 @@
 #include "mca/compat/instance.hpp"
 
-#include <string_view>
+#include <unistd.h>
 
-#include "mca/compat/open_mpi.hpp"
+#include "ompi/runtime/mpiruntime.h"
 
 #if OMPI_MAJOR_VERSION < 5
 #include "opal/runtime/opal_params.h"
 #else
-#include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
 #include "opal/mca/accelerator/base/base.h"
 #include "opal/runtime/opal.h"
@@ -19,20 +18,34 @@
 
 namespace sm_ll::mca {
 
+std::string_view selected_pml() { return mca_pml_base_selected_component.pmlm_version.mca_component_name; }
+
+bool has_threads() { return ompi_mpi_thread_multiple || may_gain_threads(); }
+
 #if OMPI_MAJOR_VERSION < 5
 
-bool needs_stock_paths() { return OPAL_CUDA_SUPPORT != 0 && opal_cuda_support; }
+// 4.1 looks for a GPU only when it meets the first buffer. The driver's device files tell sooner.
+bool uses_gpu() {
+  return OPAL_CUDA_SUPPORT != 0 && opal_cuda_support &&
+         (access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0);
+}
+bool has_fault_tolerance() { return false; }
 bool may_gain_threads() { return false; }
 bool has_met_other_job() { return false; }
 void before_end_without_fence(void (* /*callback*/)()) {}
 
 #else
 
-bool needs_stock_paths() {
-#if OPAL_ENABLE_FT_MPI
-  if (ompi_ftmpi_enabled) return true;
-#endif
+bool uses_gpu() {
   return opal_accelerator_base_selected_component.base_version.mca_component_name != std::string_view("null");
+}
+
+bool has_fault_tolerance() {
+#if OPAL_ENABLE_FT_MPI
+  return ompi_ftmpi_enabled;
+#else
+  return false;
+#endif
 }
 
 bool may_gain_threads() { return ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED; }

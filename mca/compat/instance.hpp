@@ -1,11 +1,28 @@
 // How this instance of Open MPI was started and how it ends. With sessions, a process may see several.
 #pragma once
 
+#include <string_view>
+
+#include "mca/compat/open_mpi.hpp"
+
 namespace sm_ll::mca {
 
-// True if the lane and the collectives must step aside: a buffer may lie in a GPU, where only Open MPI's own
-// components reach it, or fault tolerance is on, which takes every request for one of ob1's.
-bool needs_stock_paths();
+inline constexpr bool kSessionsMayBringThreads = OMPI_MAJOR_VERSION >= 5;
+// Open MPI 5.0.7 calls add_procs for another job's rank only to send to it.
+inline constexpr bool kOtherJobsMaySendFirst = OMPI_MAJOR_VERSION >= 5;
+// ob1 hands a BTL's get the address of a buffer in a GPU, at either end.
+inline constexpr bool kGetsMayNameDeviceMemory = OMPI_MAJOR_VERSION >= 5;
+
+// The name of the PML that won, or of a wrapper around it such as monitoring.
+std::string_view selected_pml();
+
+// A buffer may lie in a GPU, where only Open MPI's own components reach it.
+bool uses_gpu();
+
+// It takes every request for one of ob1's.
+bool has_fault_tolerance();
+
+bool has_threads();
 
 // True if a session started it, since the next one may ask for MPI_THREAD_MULTIPLE.
 bool may_gain_threads();

@@ -18,11 +18,6 @@ hwloc_topology* topology();
 // Whether no other BTL that was asked for could reach another node.
 bool is_only_network_btl(std::string_view name);
 
-// osc/rdma gives every window, even one within a node, to a BTL whose name is on a list of its own. This
-// takes the name off that list, unless the user wrote it, so that a window gets the fastest BTL that reaches
-// all its ranks. Call from add_procs: osc/rdma is opened after the BTLs have started.
-void choose_window_btl_by_reach(std::string_view name);
-
 // For what all ranks of a node find alike. Any thread may call these.
 void say_once_per_node(std::string_view text);
 [[noreturn]] void fail_once_per_node(std::string_view text);

@@ -4,10 +4,10 @@
 #include <array>
 #include <optional>
 #include <stdexcept>
-#include <vector>
 
 #include "channel/copy/strided_packer.hpp"
 #include "mca/compat/btl.hpp"
+#include "mca/runtime/datatype_release.hpp"
 #include "opal/datatype/opal_datatype_internal.h"
 
 namespace sm_ll::mca {
@@ -26,9 +26,8 @@ class ConvertorPacker final : public Packer {
   ConvertorPacker(const ConvertorPacker&) = delete;
   ConvertorPacker& operator=(const ConvertorPacker&) = delete;
   ~ConvertorPacker() override {
-    unpack_now(whole_message_.data(), whole_message_.size());
     OBJ_DESTRUCT(&convertor_);
-    OMPI_DATATYPE_RELEASE(type_);
+    release_quietly(type_);
   }
 
   // The convertor will not split an element, so the one at the edge goes through a small buffer.
@@ -50,26 +49,42 @@ class ConvertorPacker final : public Packer {
   }
 
   // The convertor overruns its stack if it is given part of an element longer than 16 bytes. There is one
-  // such, and data with it is unpacked in one go, when the cursor ends.
+  // such.
   void unpack(const std::byte* from, size_t bytes) override {
-    if ((type_->super.bdt_used & (1U << OPAL_DATATYPE_LONG_DOUBLE_COMPLEX)) == 0)
-      return unpack_now(from, bytes);
-    whole_message_.insert(whole_message_.end(), from, from + bytes);
-  }
-
- private:
-  void unpack_now(const std::byte* from, size_t bytes) {
+    if ((type_->super.bdt_used & (1U << OPAL_DATATYPE_LONG_DOUBLE_COMPLEX)) != 0) return scatter(from, bytes);
     if (bytes == 0) return;
     iovec piece{const_cast<std::byte*>(from), bytes};
     uint32_t pieces = 1;
     opal_convertor_unpack(&convertor_, &piece, &pieces, &bytes);
   }
 
+ private:
+  // Asks the convertor only where the buffer's blocks lie.
+  void scatter(const std::byte* from, size_t bytes) {
+    while (bytes > 0) {
+      if (blocks_left_.empty()) {
+        auto count = static_cast<uint32_t>(blocks_.size());
+        size_t total = 0;
+        opal_convertor_raw(&convertor_, blocks_.data(), &count, &total);
+        if (count == 0) throw std::runtime_error("a datatype holds fewer bytes than its size says");
+        blocks_left_ = {blocks_.data(), count};
+      }
+      iovec& block = blocks_left_.front();
+      const size_t moved = std::min(bytes, block.iov_len);
+      std::memcpy(block.iov_base, from, moved);
+      block = {static_cast<std::byte*>(block.iov_base) + moved, block.iov_len - moved};
+      if (block.iov_len == 0) blocks_left_ = blocks_left_.subspan(1);
+      from += moved;
+      bytes -= moved;
+    }
+  }
+
   ompi_datatype_t* type_;
   opal_convertor_t convertor_;
   std::array<std::byte, 64> carry_;
   std::span<const std::byte> carried_;
-  std::vector<std::byte> whole_message_;
+  std::array<iovec, 16> blocks_;
+  std::span<iovec> blocks_left_;
 };
 
 // Recognises vectors, resized types and the faces of subarrays in Open MPI's compiled description.

@@ -8,19 +8,23 @@
 
 #include "channel/bootstrap/tracer.hpp"
 #include "mca/compat/activity.hpp"
+#include "mca/compat/communicator.hpp"
 #include "mca/compat/instance.hpp"
 #include "mca/compat/messages.hpp"
 #include "mca/compat/modex.hpp"
 #include "mca/compat/placement.hpp"
+#include "mca/patches/buffered_restart.hpp"
+#include "mca/patches/pml_choice.hpp"
+#include "mca/patches/request_errors.hpp"
+#include "mca/patches/truncated_put.hpp"
+#include "mca/runtime/datatype_release.hpp"
 
 namespace sm_ll::mca {
 namespace {
 
-std::map<Part, bool (*)()> wishes;
+mca_pml_base_module_add_procs_fn_t stock_add_procs = nullptr;
 
-bool is_wished(Part part) { return wishes.contains(part) && wishes[part]() && !needs_stock_paths(); }
-
-// Open MPI's locality flags cannot be trusted across jobs. OtherJobs are reached through abstract sockets,
+// Open MPI's locality flags cannot be trusted across jobs. Other jobs are reached through abstract sockets,
 // which belong to one network namespace of one running kernel.
 uint64_t host_identity() {
   std::string boot;
@@ -30,7 +34,17 @@ uint64_t host_identity() {
   return std::hash<std::string>()(boot + " " + std::to_string(network.st_ino) + " " + host_name());
 }
 
-ModexRecord own_record(bool allows_cma, bool has_threads) {
+// As the parent of our user namespace knows it: every rootless container has a user 0.
+uint32_t user_identity() {
+  const uint32_t own = geteuid();
+  std::ifstream map("/proc/self/uid_map");
+  for (uint32_t inner = 0, outer = 0, count = 0; map >> inner >> outer >> count;) {
+    if (own - inner < count) return outer + (own - inner);
+  }
+  return own;
+}
+
+ModexRecord own_record(bool allows_cma, bool has_btl) {
   const Placement placement = own_placement();
   ModexRecord record;
   record.job = opal_proc_local_get()->proc_name.jobid;
@@ -39,7 +53,10 @@ ModexRecord own_record(bool allows_cma, bool has_threads) {
   record.socket = placement.socket;
   record.cache = placement.cache;
   record.numa_node = placement.numa_node;
-  record.has_threads = has_threads || may_gain_threads();
+  record.user = user_identity();
+  record.has_threads = has_threads();
+  record.has_btl = has_btl;
+  record.uses_gpu = uses_gpu();
   record.allows_cma = allows_cma;
   return record;
 }
@@ -51,7 +68,6 @@ NodeSettings completed(NodeSettings settings) {
   return settings;
 }
 
-// Open MPI 5.0.7 calls add_procs for another job's rank only to send to it, but that rank may send first.
 int listen_for_other_jobs() {
   Node& node = Runtime::get()->node;
   if (!has_met_other_job() || node.has_other_jobs()) return 0;
@@ -62,6 +78,19 @@ int listen_for_other_jobs() {
   return 0;
 }
 
+int progress_callback() {
+  return guarded([] { return Runtime::get()->progress_node(); });
+}
+
+// A wrapper such as monitoring may have taken our place in the table, and still calls us.
+int join_and_add_procs(ompi_proc_t** processes, size_t count) {
+  guarded([&] {
+    Runtime& runtime = *Runtime::get();
+    if (!runtime.node.has_joined()) runtime.join({reinterpret_cast<opal_proc_t**>(processes), count});
+  });
+  return stock_add_procs(processes, count);
+}
+
 }  // namespace
 
 Counters counters;
@@ -69,39 +98,61 @@ Runtime* Runtime::instance_ = nullptr;
 
 void make_wish(Part part, bool (*is_wanted)()) {
   guarded([&] {
-    wishes[part] = is_wanted;
-    if (Runtime* runtime = Runtime::get()) runtime->publish_record();
+    if (Runtime* runtime = Runtime::get()) runtime->wish(part, is_wanted());
   });
 }
 
-Runtime::Runtime(const mca_base_component_t& component, NodeSettings settings, bool allows_cma,
-                 bool has_threads)
-    : node(own_record(allows_cma, has_threads), completed(std::move(settings)), counters),
-      component_(component) {
-  if (allows_cma && node.record().ranks_on_node > 1) allow_launchers_ranks_to_copy();
-  publish_record();
-  instance_ = this;
+void Runtime::start(bool has_btl) {
+  instance_ = new Runtime(has_btl);
+  publish(runtime_identity(), instance_->published_record());
+}
+
+void Runtime::end() { delete std::exchange(instance_, nullptr); }
+
+Runtime::Runtime(bool has_btl)
+    : settings(read_settings()),
+      node(own_record(settings.allows_cma, has_btl), completed(settings.node), counters) {
+  if (settings.allows_cma && node.record().ranks_on_node > 1) allow_launchers_ranks_to_copy();
 }
 
 Runtime::~Runtime() {
-  if (OMPI_MAJOR_VERSION >= 5) opal_progress_unregister(listen_for_other_jobs);
-  if (on_end != nullptr) on_end();
-  instance_ = nullptr;
+  opal_progress_unregister(progress_callback);
+  opal_progress_unregister(listen_for_other_jobs);
+  restore_request_functions();
+  forget_pml_choice();
+  stock_add_procs = nullptr;
 }
 
-void Runtime::publish_record() {
-  node.set_wishes(is_wished(Part::lane), is_wished(Part::collectives));
-  publish(component_, node.record());
+ModexRecord Runtime::published_record() const {
+  ModexRecord record = node.record();
+  record.joins_under_any_pml = joins_under_any_pml_;
+  return record;
+}
+
+void Runtime::wish(Part part, bool is_wanted) {
+  const ModexRecord& record = node.record();
+  const bool is_possible = is_wanted && !record.uses_gpu && !has_fault_tolerance();
+  node.set_wishes(part == Part::lane ? is_possible : record.wants_lane,
+                  part == Part::collectives ? is_possible : record.wants_collectives);
+  joins_under_any_pml_ = true;
+  publish(runtime_identity(), published_record());
+}
+
+void Runtime::join_at_first_add_procs() {
+  if (stock_add_procs == nullptr) stock_add_procs = std::exchange(mca_pml.pml_add_procs, join_and_add_procs);
 }
 
 void Runtime::join(std::span<opal_proc_t*> processes) {
-  std::map<opal_vpid_t, ModexRecord> found{{opal_proc_local_get()->proc_name.vpid, node.record()}};
+  const bool is_ob1 = selected_pml() != "ucx" && selected_pml() != "cm" && selected_pml() != "yalla";
+  std::map<opal_vpid_t, ModexRecord> found;
   for (const opal_proc_t* process : processes) {
-    if (process == opal_proc_local_get() || process->proc_name.jobid != node.record().job ||
-        !OPAL_PROC_ON_LOCAL_NODE(process->proc_flags)) {
+    const opal_process_name_t name = process->proc_name;
+    if (name.jobid != node.record().job ||
+        !(is_own_name(name) || OPAL_PROC_ON_LOCAL_NODE(process->proc_flags)))
       continue;
-    }
-    if (const auto record = record_of(*process)) found.emplace(process->proc_name.vpid, *record);
+    names_on_node_.push_back(name);
+    const std::optional<ModexRecord> record = record_of(name);
+    if (record && (is_ob1 || record->joins_under_any_pml)) found.emplace(name.vpid, *record);
   }
   std::vector<ModexRecord> records;
   records.reserve(found.size());
@@ -111,8 +162,17 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   for (Endpoint* peer = node.endpoints().data(); const auto& [rank, record] : found) members_[rank] = peer++;
   has_other_transports_ = records.size() < static_cast<size_t>(ompi_proc_world_size());
   waiter.start();
-  if (OMPI_MAJOR_VERSION >= 5) opal_progress_register_lp(listen_for_other_jobs);
+  opal_progress_register(progress_callback);
+  if (kOtherJobsMaySendFirst) opal_progress_register_lp(listen_for_other_jobs);
   before_end_without_fence([] { guarded([] { instance_->send_backlog(); }); });
+
+  forget_pml_choice();
+  guard_truncated_puts();
+  if (!has_fault_tolerance()) {
+    mend_request_errors();
+    mend_buffered_restarts();
+  }
+  if (on_join != nullptr) on_join();
 }
 
 // Open MPI takes these messages for sent, and their receivers may still be waiting for them.
@@ -123,21 +183,16 @@ void Runtime::send_backlog() {
   });
 }
 
-void Runtime::admit_threads() {
-  // The ranks have already agreed to mix the lane with ob1, which threads must not do.
-  if ((has_other_transports() || node.has_other_jobs()) && all_local_ranks(&ModexRecord::wants_lane)) {
-    fail(
-        "a session asks for MPI_THREAD_MULTIPLE after MPI_Init did not. Ask for it in MPI_Init_thread too, "
-        "or run with --mca pml_sm_ll_enable 0.");
-  }
-  node.lock().enable();
-}
-
 Endpoint* Runtime::reach(const opal_proc_t& process) {
-  if (process.proc_name.jobid == node.record().job) return local_endpoint(process.proc_name);
-  has_other_transports_ = true;
-  const std::optional<ModexRecord> record = record_of(process);
-  if (!record || record->host != node.record().host) return nullptr;
+  const ModexRecord& own = node.record();
+  if (process.proc_name.jobid == own.job) {
+    Endpoint* peer = local_endpoint(process.proc_name);
+    return peer != nullptr && peer->record.has_btl ? peer : nullptr;
+  }
+  note_other_transports();
+  const std::optional<ModexRecord> record = record_of(process.proc_name);
+  // Users do not share memory. Another BTL, such as tcp, connects their jobs.
+  if (!record || !record->has_btl || record->host != own.host || record->user != own.user) return nullptr;
   const std::lock_guard guard(node.lock());
   return &node.peer_of_other_job(*record);
 }
@@ -148,12 +203,23 @@ Endpoint* Runtime::local_endpoint(opal_process_name_t name) {
   return found != members_.end() ? found->second : nullptr;
 }
 
-std::optional<ModexRecord> Runtime::record_of(const opal_proc_t& process) const {
-  return fetch<ModexRecord>(component_, process);
+std::optional<ModexRecord> Runtime::record_of(opal_process_name_t name) {
+  if (is_own_name(name)) return published_record();
+  if (const Endpoint* peer = local_endpoint(name)) return peer->record;
+  return fetch<ModexRecord>(runtime_identity(), {name.jobid, name.vpid});
 }
 
-bool Runtime::all_local_ranks(bool ModexRecord::*property) {
-  return std::ranges::all_of(node.endpoints(), [&](const Endpoint& peer) { return peer.record.*property; });
+int Runtime::progress_node() {
+  // The launcher sets this only if it knows; it does not see affinity masks.
+  if (node.is_oversubscribed()) opal_progress_yield_when_idle = true;
+  // A session may bring threads into a running process, but must make progress to get a communicator.
+  if (kSessionsMayBringThreads && !node.lock().is_enabled() && opal_using_threads()) node.lock().enable();
+
+  // The wait loop polls by itself, and more here would only make messages unexpected. Open MPI yields on 0.
+  const int moved = is_for_waiter_.load(std::memory_order_relaxed) ? node.poll() + 1 : node.poll_ready();
+  if (progress_lane != nullptr) return moved + progress_lane();
+  finish_datatype_releases();
+  return moved;
 }
 
 void Runtime::progress() {

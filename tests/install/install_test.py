@@ -9,7 +9,7 @@ from pathlib import Path
 
 BUILD = Path(os.environ["SM_LL_BUILD"])
 SOURCE = Path(__file__).resolve().parents[2]
-SHOW = 'printf "%s\\n" "$OMPI_MCA_mca_base_component_path" "$OMPI_MCA_pml" "$PATH"'
+SHOW = 'printf "%s\\n" "$OMPI_MCA_mca_base_component_path" "${OMPI_MCA_pml-}" "$PATH"'
 MODULE = 'eval "$(modulecmd sh "$@")"'
 PATH = os.environ["PATH"]
 
@@ -25,7 +25,7 @@ def run(*command: str | Path, cwd: str | Path = "/", **variables: str) -> str:
 
 def environment_for(prefix: Path, component_path: str = "SYSTEM_DEFAULT:@:USER_DEFAULT") -> list[str]:
     path = component_path.replace("@", f"{prefix}/lib/sm_ll/components")
-    return [path, "^cm,ucx,yalla", f"{prefix}/bin:{PATH}"]
+    return [path, "", f"{prefix}/bin:{PATH}"]
 
 
 def sourced_twice(shell: str, root: Path, **variables: str) -> list[str]:

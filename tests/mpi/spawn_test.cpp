@@ -1,6 +1,7 @@
 // Jobs that meet at run time. The other job is a copy of this program, in serve_parent().
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 
@@ -47,11 +48,14 @@ void serve_children(MPI_Comm inter, Port next) {
   talk_and_disconnect(inter, true);
 }
 
-MPI_Comm spawn_children() {
+MPI_Comm spawn_children(std::vector<std::string> command = {}) {
   std::array<char, PATH_MAX> program{};
   require(readlink("/proc/self/exe", program.data(), program.size() - 1) > 0, "cannot find this program");
+  command.emplace_back(program.data());
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
   MPI_Comm inter = MPI_COMM_NULL;
-  MPI_Comm_spawn(program.data(), MPI_ARGV_NULL, kChildren, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter,
+  MPI_Comm_spawn(words[0], &words[1], kChildren, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter,
                  MPI_ERRCODES_IGNORE);
   return inter;
 }
@@ -102,6 +106,15 @@ TEST(OtherJobs, ConnectedAgainAndAgain) {
     renew_port();
     serve_children(inter, port);
   });
+}
+
+// The launcher serves one user only. These children look to it like us, and to sm_ll like user 7.
+TEST(OtherUsers, ShareNoMemory) {
+  serve_children(
+      spawn_children({"unshare", "--map-user=7", "--map-group=7", "unshare",
+                      fmt::format("--map-user={}", geteuid()), fmt::format("--map-group={}", getegid())}),
+      {});
+  EXPECT_EQ(counter("guest_links"), 0U);
 }
 
 }  // namespace

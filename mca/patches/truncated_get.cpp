@@ -1,32 +1,13 @@
-#include "mca/compat/btl.hpp"
+#include "mca/patches/truncated_get.hpp"
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <atomic>
-#include <string_view>
 
-#include "ompi/mca/bml/bml.h"
-#include "ompi/mca/pml/base/pml_base_request.h"
+#include "mca/compat/ob1.hpp"
 
 namespace sm_ll::mca {
 namespace {
-
-// The leading fields of the record that ob1 passes to a get's callback. Its header is not installed, so
-// every use first checks the fields whose values we know.
-struct Ob1Transfer {
-  opal_free_list_item_t item;
-  const mca_bml_base_btl_t* route;
-  uint64_t header[OPAL_MAJOR_VERSION < 5 ? 7 : 10];
-  int state;
-  size_t length;
-  size_t remaining;
-  const mca_pml_base_request_t* request;
-  uint32_t retries;
-  void* callback;
-  uint64_t offset;
-  void* local_address;
-};
 
 const void* library_of(const void* code) {
   Dl_info info{};
@@ -47,12 +28,6 @@ bool is_in_ob1(mca_btl_base_rdma_completion_fn_t callback) {
   return inside;
 }
 
-// Open MPI 5 has osc/rdma in the same library as ob1. Whatever either passes is an object with a class.
-bool is_ob1_transfer(const void* object) {
-  return OPAL_MAJOR_VERSION < 5 || static_cast<const opal_object_t*>(object)->obj_class->cls_name ==
-                                       std::string_view("mca_pml_ob1_rdma_frag_t");
-}
-
 }  // namespace
 
 bool is_for_ob1(const GetCall& get) {
@@ -64,10 +39,7 @@ bool is_for_ob1(const GetCall& get) {
 }
 
 size_t writable_bytes(const GetCall& get) {
-  if (!is_for_ob1(get)) return get.size;
-  const auto& transfer = *static_cast<const Ob1Transfer*>(get.callback_data);
-  const size_t capacity = transfer.request->req_count * transfer.request->req_datatype->super.size;
-  return std::min(get.size, capacity - std::min<size_t>(transfer.offset, capacity));
+  return is_for_ob1(get) ? static_cast<const Ob1Transfer*>(get.callback_data)->bytes_that_fit() : get.size;
 }
 
 }  // namespace sm_ll::mca

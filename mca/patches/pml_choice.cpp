@@ -1,0 +1,70 @@
+#include "mca/patches/pml_choice.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <sstream>
+#include <utility>
+
+#include "mca/compat/messages.hpp"
+#include "mca/compat/open_mpi.hpp"
+
+namespace sm_ll::mca {
+namespace {
+
+constexpr const char* kVariable = "OMPI_MCA_pml";
+
+bool has_set_environment = false;
+char* users_setting = nullptr;  // The environment's own text, which setenv leaves in place.
+
+Selection selection_of(mca_base_framework_t& framework) {
+  // Registering the framework itself would load its components by the old value.
+  const int variable =
+      mca_base_framework_is_registered(&framework)
+          ? mca_base_var_find(framework.framework_project, framework.framework_name, nullptr, nullptr)
+          : mca_base_var_register(framework.framework_project, framework.framework_name, nullptr, nullptr,
+                                  "The components to choose from", MCA_BASE_VAR_TYPE_STRING, nullptr, 0,
+                                  MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2, MCA_BASE_VAR_SCOPE_ALL_EQ,
+                                  &framework.framework_selection);
+  mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+  mca_base_var_get_value(variable, nullptr, &source, nullptr);
+  return {framework.framework_selection != nullptr ? framework.framework_selection : "",
+          source == MCA_BASE_VAR_SOURCE_FILE};
+}
+
+}  // namespace
+
+void choose_pml() {
+  mca_base_framework_t& framework = ompi_pml_base_framework;
+  const Selection pml = selection_of(framework);
+  const std::string setting = pml_setting_for(selection_of(opal_btl_base_framework), pml);
+  if (setting == pml.text) return;
+  if (mca_base_framework_is_registered(&framework)) {  // By MPI_T_init_thread.
+    std::free(std::exchange(framework.framework_selection, strdup(setting.c_str())));
+    return;
+  }
+  // Registering reads the variable anew, and only the environment beats a file.
+  users_setting = std::getenv(kVariable);
+  has_set_environment = setenv(kVariable, setting.c_str(), 1) == 0;
+}
+
+void forget_pml_choice() {
+  if (!std::exchange(has_set_environment, false)) return;
+  users_setting != nullptr ? setenv(kVariable, users_setting, 1) : unsetenv(kVariable);
+}
+
+bool user_names_our_pml() {
+  const Selection pml = selection_of(ompi_pml_base_framework);
+  return pml.names("sm_ll") && !pml.is_from_file;
+}
+
+void offer_pmls_behind_ours() {
+  const Selection pml = selection_of(ompi_pml_base_framework);
+  if (pml.text == "sm_ll")
+    fail_together("pml is \"sm_ll\", which serves one node. Name the network's PML too, as in sm_ll,ucx.");
+  if (!pml.text.starts_with("sm_ll,")) return;
+  std::istringstream names(pml.text);
+  for (std::string name; std::getline(names, name, ',');)
+    opal_pointer_array_add(&mca_pml_base_pml, strdup(name.c_str()));
+}
+
+}  // namespace sm_ll::mca

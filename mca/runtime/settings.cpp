@@ -1,0 +1,37 @@
+#include "mca/runtime/settings.hpp"
+
+#include "mca/compat/parameter.hpp"
+
+namespace sm_ll::mca {
+namespace {
+
+Parameter memory_per_rank = Parameter::number(
+    "memory_per_rank", "0", kMinBytesPerRank, kMaxBytesPerRank,
+    "Bytes of shared memory per rank, for messages and collectives together. 0 means 448 KiB, or more above "
+    "256 ranks.");
+Parameter fast_boxes = Parameter::number("fast_boxes", "32", 0, kMaxBoxes,
+                                         "The most peers that get a ring of their own to a rank.");
+Parameter single_copy =
+    Parameter::flag("single_copy", true, "Let the kernel copy between ranks where it is allowed and faster.");
+Parameter report = Parameter::flag("report", false, "Print each rank's counters at MPI_Finalize.");
+
+}  // namespace
+
+const mca_base_component_t& runtime_identity() {
+  static const mca_base_component_t identity{MCA_BTL_DEFAULT_VERSION("sm_ll")};
+  return identity;
+}
+
+void declare_settings() {
+  for (Parameter* parameter : {&memory_per_rank, &fast_boxes, &single_copy, &report})
+    parameter->declare(runtime_identity());
+}
+
+Settings read_settings() {
+  Settings settings{{}, single_copy.is_on(), report.is_on()};
+  settings.node.bytes_per_rank = memory_per_rank.value();
+  settings.node.boxes = static_cast<uint32_t>(fast_boxes.value());
+  return settings;
+}
+
+}  // namespace sm_ll::mca
