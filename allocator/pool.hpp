@@ -73,16 +73,18 @@ class Pool {
   size_t fragments_in_use() const { return sizes_.fragments - fragments_.size(); }
 
   // Where take_lines would put so many bytes, or none.
-  Offset find_lines(const Holdings& held, size_t bytes) {
+  [[gnu::always_inline]] Offset find_lines(const Holdings& held, size_t bytes) {
     const size_t count = lines_for(bytes);
     if (bytes > kMaxLinesBytes || held.lines + count > 3 * lines_.free()) return Offset::none;
     const std::optional<size_t> first = lines_.find(count);
     return first ? Offset{lines_at_ + *first * kCacheLine} : Offset::none;
   }
-  void take_lines(Holdings& held, Offset body, size_t bytes) {
+  [[gnu::always_inline]] void take_lines(Holdings& held, Offset body, size_t bytes) {
     held.lines = static_cast<uint16_t>(held.lines + lines_for(bytes));
     lines_.take(line_of(body), lines_for(bytes));
   }
+  // Whether as many lines again are free right behind those taken last.
+  bool has_lines_after_last(size_t bytes) const { return lines_.is_free_after_last(lines_for(bytes)); }
   void give_back_lines(Holdings& held, Offset body, size_t bytes) {
     held.lines = static_cast<uint16_t>(held.lines - lines_for(bytes));
     lines_.give_back(line_of(body), lines_for(bytes));
@@ -110,8 +112,9 @@ class Pool {
     return pop(cold_);
   }
 
- private:
   static size_t lines_for(size_t bytes) { return (bytes + kCacheLine - 1) / kCacheLine; }
+
+ private:
   size_t line_of(Offset body) const { return (static_cast<size_t>(body) - lines_at_) / kCacheLine; }
   static Offset pop(std::vector<Offset>& blocks) {
     const Offset block = blocks.back();

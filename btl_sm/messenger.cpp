@@ -43,7 +43,7 @@ mca_btl_base_descriptor_t* Messenger::allocate(BtlEndpoint& to, size_t bytes, ui
     Sender* sender = node_.backlog().clear_path(*to.peer);
     if (sender == nullptr) return false;
     if (bytes <= kMaxPrivateBytes || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
-    slot = sender->reserve(*to.peer, sizeof(Head), bytes, Priority::data, Sender::Route::list);
+    slot = sender->reserve(*to.peer, sizeof(Head), bytes, Priority::data);
     slot.body.stores = Stores::cached;
     return slot.data != nullptr;
   };

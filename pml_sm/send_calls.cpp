@@ -9,8 +9,25 @@ namespace {
 
 using Mode = mca_pml_base_send_mode_t;
 
-// Whether the message went at once.
-bool try_short_path(const Call& call, Endpoint& to, Mode mode) {
+// One piece, for which the pair's box and the pool have room.
+[[gnu::always_inline]] inline bool try_box_path(const Call& call, Endpoint& to, Mode mode) {
+  Node& node = the_lane->node;
+  const size_t bytes = call.buffer.bytes();
+  if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > node.plan().pool.block_bytes || !call.buffer.is_contiguous())
+    return false;
+  const std::lock_guard guard(node.lock());
+  if (!may_send_eager(to, node.local_rank())) return false;
+  const Envelope envelope = call.envelope();
+  const auto fill = [&](std::byte* place, Stores stores) __attribute__((always_inline)) {
+    copy_bytes(place, call.buffer.start(), bytes, stores);
+  };
+  if (!to.sender->try_send_boxed(to, {Kind::lane, Tag::eager}, head_bytes(envelope), bytes, fill)) return false;
+  ++mca::counters.lane_messages;
+  return true;
+}
+
+// Whether the message went at once, or after a short wait for room.
+[[gnu::noinline]] bool try_short_path(const Call& call, Endpoint& to, Mode mode) {
   Node& node = the_lane->node;
   const Plan& plan = node.plan();
   const size_t bytes = call.buffer.bytes();
@@ -100,8 +117,8 @@ class CopiedSend final : public Send {
   std::vector<std::byte> copy_;
 };
 
-bool try_send_now(const Call& call, Endpoint& to, Mode mode) {
-  return try_short_path(call, to, mode) || CopiedSend::try_start(call, to, mode);
+[[gnu::always_inline]] inline bool try_send_now(const Call& call, Endpoint& to, Mode mode) {
+  return try_box_path(call, to, mode) || try_short_path(call, to, mode) || CopiedSend::try_start(call, to, mode);
 }
 
 // Sends a copy that lies in the buffer which the user attached.

@@ -7,8 +7,9 @@ namespace {
 
 // Acks are taken in batches, early enough that the fragments in use stay in the cache.
 constexpr size_t kFragmentsBeforeDrain = 64;
-// In a conversation, blocks are taken back in batches of this many, while we wait for the answer.
+// In a conversation, room is taken back in batches of this size, while we wait for the answer.
 constexpr size_t kBlocksBeforeSettling = 6;
+constexpr size_t kBodiesBeforeSettling = 24;
 
 static_assert(Fragment::kDataBytes + sizeof(Offset) <= kCellDataBytes);
 
@@ -32,89 +33,86 @@ void Sender::attach(Endpoint& to, uint32_t rank_in_segment) {
   to.distance.assume(pair.shares_cache || rank_in_segment == view_.self());
 }
 
-Sender::Slot Sender::reserve(Endpoint& to, size_t head_bytes, size_t bytes, Priority priority, Route route) {
-  Slot slot;
-  slot.body.bytes = static_cast<uint16_t>(bytes);
-  if (try_reserve(to, slot, head_bytes, priority, route, false)) [[likely]]
-    return slot;
+[[gnu::always_inline]] inline bool Sender::prefers_block(size_t bytes) const {
+  if (bytes < plan_.min_bytes_for_block) return false;
+  if (bytes > plan_.max_bytes_for_lines) return true;
+  // Only to keep a conversation in the same block, or to start one.
+  return pool_.has_warm_block() ? 2 * pool_.free_blocks() > plan_.pool.blocks
+                                : pool_.free_blocks() == plan_.pool.blocks;
+}
+
+[[gnu::always_inline]] inline Body Sender::try_take_lines(Endpoint& to, size_t bytes) {
+  const Offset offset = pool_.find_lines(to.holdings, bytes);
+  if (offset != Offset::none) pool_.take_lines(to.holdings, offset, bytes);
+  return {offset, static_cast<uint16_t>(bytes), Storage::lines, to.stores_for(bytes)};
+}
+
+[[gnu::always_inline]] inline Body Sender::try_take_block(Endpoint& to, size_t bytes) {
+  if (!pool_.has_blocks(to.holdings, 1)) return {};
+  const Stores stores = pool_.has_warm_block() ? Stores::cached : to.stores_for(bytes);
+  return {pool_.take_block(to.holdings), static_cast<uint16_t>(bytes), Storage::block, stores};
+}
+
+[[gnu::always_inline]] inline Body Sender::take_body(Endpoint& to, size_t bytes, bool may_take_block) {
+  measure_distance(to, bytes);
+  const Body body = may_take_block && prefers_block(bytes) ? try_take_block(to, bytes) : try_take_lines(to, bytes);
+  return body.offset != Offset::none ? body : take_body_after_reclaim(to, bytes, may_take_block);
+}
+
+[[gnu::noinline]] Body Sender::take_body_after_reclaim(Endpoint& to, size_t bytes, bool may_take_block) {
   reclaim();
-  if (!try_reserve(to, slot, head_bytes, priority, route, true)) ++counters_.pool_exhaustions;
+  const bool wants_block = may_take_block && prefers_block(bytes);
+  const Body body = wants_block ? try_take_block(to, bytes) : try_take_lines(to, bytes);
+  if (body.offset != Offset::none || !may_take_block) return body;
+  return wants_block ? try_take_lines(to, bytes) : try_take_block(to, bytes);
+}
+
+Body Sender::take_body_for_box(Endpoint& to, size_t bytes) {
+  OutgoingBox& box = *to.outgoing_box;
+  // The first never lasts: the cell that was reserved means that the reader has taken something.
+  if (box.end_unread - box.first_unread == box.unread.size() || box.unread_blocks == kBlocksPerBox) settle(box);
+  const Body body = take_body(to, bytes, box.unread_blocks < kBlocksPerBox);
+  if (body.offset == Offset::none) return body;
+  box.at(box.end_unread++) = {body.offset, to.box_out.position(), body.bytes, body.storage};
+  if (body.storage == Storage::block) ++box.unread_blocks;
+  return body;
+}
+
+// We will probably wait for the peer now, so this work costs no time.
+void Sender::prepare_next_answer(Endpoint& to, Body last) {
+  OutgoingBox& box = *to.outgoing_box;
+  if (box.unread_blocks >= kBlocksBeforeSettling || box.end_unread - box.first_unread >= kBodiesBeforeSettling)
+    settle(box);
+  if (last.storage != Storage::lines || last.stores != Stores::cached || !pool_.has_lines_after_last(last.bytes))
+    return;
+  const size_t lines = Pool::lines_for(last.bytes);
+  claim_lines(lines, [next = view_.at(last.offset) + lines * kCacheLine](size_t line) {
+    return next + line * kCacheLine;
+  });
+}
+
+Sender::Slot Sender::reserve(Endpoint& to, size_t head_bytes, size_t bytes, Priority priority) {
+  if (pool_.fragments_in_use() % kFragmentsBeforeDrain == kFragmentsBeforeDrain - 1 ||
+      !pool_.has_fragments(to.holdings, 1, priority)) {
+    drain_acks();
+  }
+  Slot slot{.body = {.bytes = static_cast<uint16_t>(bytes)}};
+  const bool needs_body = head_bytes + bytes > Fragment::kDataBytes;
+  if (!pool_.has_fragments(to.holdings, 1, priority) ||
+      (needs_body && (slot.body = take_body(to, bytes, true)).offset == Offset::none)) {
+    ++counters_.pool_exhaustions;
+    return {};
+  }
+  const Offset fragment = pool_.take_fragment(to.holdings);
+  holders_[pool_.index_of(fragment)] = &to;
+  counters_.peak_fragments = std::max<uint64_t>(counters_.peak_fragments, pool_.fragments_in_use());
+  slot.fragment = &view_.fragment(fragment);
+  if (!needs_body) slot.body.offset = view_.offset_of(slot.fragment->data + head_bytes);
+  slot.data = view_.at(slot.body.offset);
   return slot;
 }
 
-bool Sender::prefers_block(size_t bytes) const {
-  return bytes > plan_.max_bytes_for_lines ||
-         (bytes >= plan_.min_bytes_for_block && pool_.has_warm_block() &&
-          2 * pool_.free_blocks() > plan_.pool.blocks) ||
-         (bytes >= plan_.min_bytes_for_block && pool_.free_blocks() == plan_.pool.blocks);
-}
-
-// It takes nothing until it knows that all is there.
-bool Sender::try_reserve(Endpoint& to, Slot& slot, size_t head_bytes, Priority priority, Route route,
-                         bool any_body) {
-  Body& body = slot.body;
-  const size_t bytes = body.bytes;
-  body.storage = Storage::with_head;
-  if (head_bytes + bytes > Fragment::kDataBytes) {
-    const bool has_block = pool_.has_blocks(to.holdings, 1);
-    const bool wants_block = prefers_block(bytes);
-    const bool may_take_lines = wants_block ? any_body && !has_block : true;
-    body.offset = may_take_lines ? pool_.find_lines(to.holdings, bytes) : Offset::none;
-    if (body.offset == Offset::none && !(has_block && (wants_block || any_body))) return false;
-    body.storage = body.offset != Offset::none ? Storage::lines : Storage::block;
-  }
-
-  const bool is_block = body.storage == Storage::block;
-  const bool has_cell = route == Route::any && body.storage != Storage::with_head && to.box_out.is_open() &&
-                        to.box_out.reserve(head_bytes + sizeof(Offset));
-  if (has_cell &&
-      (to.outgoing_box->unread.full() || (is_block && to.outgoing_box->unread_blocks == kBlocksPerBox)))
-    settle(*to.outgoing_box);
-  if (!has_cell || (is_block && to.outgoing_box->unread_blocks == kBlocksPerBox)) {
-    if (pool_.fragments_in_use() % kFragmentsBeforeDrain == kFragmentsBeforeDrain - 1) drain_acks();
-    if (!pool_.has_fragments(to.holdings, 1, priority)) return false;
-    const Offset fragment = pool_.take_fragment(to.holdings);
-    holders_[pool_.index_of(fragment)] = &to;
-    slot.fragment = &view_.fragment(fragment);
-    counters_.peak_fragments = std::max<uint64_t>(counters_.peak_fragments, pool_.fragments_in_use());
-  }
-
-  if (body.storage == Storage::with_head) {
-    slot.data = slot.fragment->data + head_bytes;
-    body.offset = view_.offset_of(slot.data);
-    return true;
-  }
-  measure_distance(to, bytes);
-  body.stores = is_block && pool_.has_warm_block() ? Stores::cached : to.stores_for(bytes);
-  if (is_block) {
-    body.offset = pool_.take_block(to.holdings);
-  } else {
-    pool_.take_lines(to.holdings, body.offset, bytes);
-  }
-  slot.data = view_.at(body.offset);
-  return true;
-}
-
 void Sender::commit(Endpoint& to, const Slot& slot, Label label, std::span<const std::byte> head) {
-  label = label.with(slot.body.storage, slot.body.stores);
-  if (slot.fragment == nullptr) return commit_to_box(to, slot.body, label, head);
-  commit_to_list(to, slot, label, head);
-  if (!to.box_out.is_open() && label.kind() != Kind::boxes) consider_box(to);
-}
-
-void Sender::commit_to_box(Endpoint& to, const Body& body, Label label, std::span<const std::byte> head) {
-  OutgoingBox& box = *to.outgoing_box;
-  const bool is_answer = !to.is_in_burst;
-  std::byte* cell = to.box_out.data();
-  copy_bytes(cell, head.data(), head.size());
-  std::memcpy(cell + head.size(), &body.offset, sizeof(Offset));
-  publish(to, {label.bits(), head.size(), body.bytes, to.sent.advance()}, head.size() + sizeof(Offset));
-  box.unread.push_back({body, to.box_out.position()});
-  if (body.storage == Storage::block) ++box.unread_blocks;
-  if (is_answer && box.unread_blocks >= kBlocksBeforeSettling) settle(box);
-}
-
-void Sender::commit_to_list(Endpoint& to, const Slot& slot, Label label, std::span<const std::byte> head) {
   Fragment& fragment = *slot.fragment;
   ++(to.local_rank == view_.self() ? counters_.self_sends : counters_.list_sends);
   copy_bytes(fragment.data, head.data(), head.size());
@@ -122,9 +120,10 @@ void Sender::commit_to_list(Endpoint& to, const Slot& slot, Label label, std::sp
   fragment.body_bytes = slot.body.bytes;
   fragment.source = static_cast<uint16_t>(view_.self());
   fragment.sequence = to.sent.advance();
-  fragment.label = label.bits();
+  fragment.label = label.with(slot.body.storage, slot.body.stores).bits();
   view_.push(to.mailbox().fragments, fragment);
   to.mailbox().ring();
+  if (!to.box_out.is_open() && label.kind() != Kind::boxes) consider_box(to);
 }
 
 void Sender::cancel(Endpoint& to, const Slot& slot) {
@@ -144,6 +143,10 @@ void Sender::shrink(Endpoint& to, Slot& slot, size_t bytes) {
 
 bool Sender::has_room(Endpoint& to, size_t pieces, size_t bytes, bool fast) {
   if (has_room_now(to, pieces, bytes, fast)) return true;
+  if (to.box_out.is_open()) {
+    settle(*to.outgoing_box);
+    if (has_room_now(to, pieces, bytes, fast)) return true;
+  }
   reclaim();
   return has_room_now(to, pieces, bytes, fast);
 }
@@ -208,14 +211,15 @@ void Sender::settle(OutgoingBox& box) {
   reader.box_out.refresh_credit();
   const uint32_t credit = reader.box_out.credit();
   if (std::exchange(box.settled_position, credit) == credit) return;
-  for (; !box.unread.empty() && static_cast<int32_t>(credit - box.unread.front().end) >= 0;
-       box.unread.pop_front()) {
-    Body& body = box.unread.front().body;
-    if (body.storage == Storage::block) {
-      body.offset = Offset{reader.box_out.take_returned() * kMinBlockBytes};
+  for (; box.first_unread != box.end_unread; ++box.first_unread) {
+    const OutgoingBox::Unread& unread = box.at(box.first_unread);
+    if (static_cast<int32_t>(credit - unread.position) <= 0) break;
+    if (unread.storage == Storage::block) {
+      pool_.give_back_block(reader.holdings, Offset{reader.box_out.take_returned() * kMinBlockBytes});
       --box.unread_blocks;
+    } else {
+      pool_.give_back_lines(reader.holdings, unread.offset, unread.bytes);
     }
-    give_back(reader, body);
   }
   reader.is_away = false;
   ++returns_;

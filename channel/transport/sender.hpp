@@ -5,8 +5,6 @@
 // credit or by the ack list, and is looked for only when it is needed.
 #pragma once
 
-#include <boost/circular_buffer.hpp>
-
 #include "channel/transport/endpoint.hpp"
 #include "channel/transport/message.hpp"
 #include "channel/transport/segment_view.hpp"
@@ -21,16 +19,23 @@ struct Body {
 };
 
 struct OutgoingBox {
+  // The body of a message that may not have been read yet.
   struct Unread {
-    Body body;
-    uint32_t end;  // The box's position after its message.
+    Offset offset;
+    uint32_t position;
+    uint16_t bytes;
+    Storage storage;
   };
 
   Endpoint* reader = nullptr;
-  boost::circular_buffer<Unread> unread{FastBox<>::kHalves};
-  uint8_t unread_blocks = 0;
+  uint32_t first_unread = 0;
+  uint32_t end_unread = 0;
+  uint32_t unread_blocks = 0;
   uint32_t settled_position = 0;
   uint32_t position_at_review = 0;
+  std::array<Unread, FastBox<>::kHalves> unread{};  // A ring.
+
+  Unread& at(uint32_t index) { return unread[index % unread.size()]; }
 };
 
 // The messages of Kind::boxes.
@@ -60,30 +65,48 @@ class Sender {
     return true;
   }
 
+  // By the pair's box, with the body in the pool if it does not fit the cell.
+  template <class Fill>
+  [[gnu::always_inline]] bool try_send_boxed(Endpoint& to, Label label, std::span<const std::byte> head,
+                                              size_t bytes, Fill&& fill) {
+    if (head.size() + bytes <= kCellDataBytes) return try_send_in_cell(to, label, head, bytes, fill);
+    const size_t cell_bytes = head.size() + sizeof(Offset);
+    if (!to.box_out.is_open() || !to.box_out.reserve(cell_bytes)) return false;
+    const Body body = take_body_for_box(to, bytes);
+    if (body.offset == Offset::none) return false;
+    const bool is_answer = !to.is_in_burst;
+    // The body first: a store to the cell takes its line from the polling reader, who takes it back.
+    fill(view_.at(body.offset), body.stores);
+    std::byte* cell = to.box_out.data();
+    if (!head.empty()) std::memcpy(cell, head.data(), head.size());
+    std::memcpy(cell + head.size(), &body.offset, sizeof(Offset));
+    publish(to, {label.with(body.storage, body.stores).bits(), head.size(), bytes, to.sent.advance()}, cell_bytes);
+    if (is_answer) prepare_next_answer(to, body);
+    return true;
+  }
+
   // False if there is no room; `fill` is not called then. The body is at most one block.
   template <class Fill>
   [[gnu::always_inline]] bool try_send(Endpoint& to, Label label, std::span<const std::byte> head,
                                        size_t bytes, Fill&& fill, Priority priority = Priority::data) {
-    if (try_send_in_cell(to, label, head, bytes, fill)) return true;
-    const Slot slot = reserve(to, head.size(), bytes, priority, Route::any);
+    if (try_send_boxed(to, label, head, bytes, fill)) return true;
+    const Slot slot = reserve(to, head.size(), bytes, priority);
     if (slot.data == nullptr) return false;
     fill(slot.data, slot.body.stores);
     commit(to, slot, label, head);
     return true;
   }
 
-  // The two halves of a send, for a caller that fills the body in between.
-  enum class Route : uint8_t { any, list };  // Only a slot on the list may be kept across other sends.
+  // The two halves of a send by the list, for a caller that fills the body in between.
   struct Slot {
-    std::byte* data = nullptr;     // Null if there is no room.
-    Fragment* fragment = nullptr;  // Null if it goes by the box.
+    std::byte* data = nullptr;  // Null if there is no room.
+    Fragment* fragment = nullptr;
     Body body;
   };
-  Slot reserve(Endpoint& to, size_t head_bytes, size_t bytes, Priority priority, Route route);
-  // `bytes` may be fewer than were reserved.
+  Slot reserve(Endpoint& to, size_t head_bytes, size_t bytes, Priority priority);
+  void shrink(Endpoint& to, Slot& slot, size_t bytes);
   void commit(Endpoint& to, const Slot& slot, Label label, std::span<const std::byte> head);
   void cancel(Endpoint& to, const Slot& slot);
-  void shrink(Endpoint& to, Slot& slot, size_t bytes);
 
   // Whether so many blocks, or with 1 a body of `bytes`, can be sent now. `fast` asks that they need no
   // fragments if the pair has a box.
@@ -120,12 +143,14 @@ class Sender {
     to.mailbox().ring();
   }
 
-  bool try_reserve(Endpoint& to, Slot& slot, size_t head_bytes, Priority priority, Route route,
-                   bool any_body);
-  bool has_room_now(Endpoint& to, size_t pieces, size_t bytes, bool fast);
+  Body take_body_for_box(Endpoint& to, size_t bytes);
+  Body take_body(Endpoint& to, size_t bytes, bool may_take_block);
+  Body take_body_after_reclaim(Endpoint& to, size_t bytes, bool may_take_block);
+  Body try_take_lines(Endpoint& to, size_t bytes);
+  Body try_take_block(Endpoint& to, size_t bytes);
   bool prefers_block(size_t bytes) const;
-  void commit_to_box(Endpoint& to, const Body& body, Label label, std::span<const std::byte> head);
-  void commit_to_list(Endpoint& to, const Slot& slot, Label label, std::span<const std::byte> head);
+  void prepare_next_answer(Endpoint& to, Body last);
+  bool has_room_now(Endpoint& to, size_t pieces, size_t bytes, bool fast);
   void give_back(Endpoint& to, const Body& body);
   void drain_acks();
   void settle(OutgoingBox& box);
