@@ -45,7 +45,7 @@ mca_btl_base_descriptor_t* Messenger::allocate(BtlEndpoint& to, size_t bytes, ui
     if (bytes <= kMaxPrivateBytes || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
     slot = sender->reserve(*to.peer, sizeof(Head), bytes, Priority::data);
     slot.body.stores = Stores::cached;
-    return slot.data != nullptr;
+    return slot.data != nullptr || holds_no_body(*to.peer);
   };
   if (!may_refuse) {
     reserve();
@@ -86,8 +86,13 @@ bool Messenger::send_now(BtlEndpoint& to, mca_btl_base_tag_t tag, std::span<cons
   };
   const auto try_send = [&] {
     Sender* sender = node_.backlog().clear_path(*to.peer);
-    return sender != nullptr &&
-           sender->try_send(*to.peer, label, head_bytes(head), payload_at + payload_bytes, fill);
+    if (sender == nullptr) return false;
+    if (sender->try_send(*to.peer, label, head_bytes(head), payload_at + payload_bytes, fill)) return true;
+    if (!holds_no_body(*to.peer)) return false;
+    std::vector<std::byte> body(payload_at + payload_bytes);
+    fill(body.data(), Stores::cached);
+    node_.backlog().post(*to.peer, label, head, Priority::data, body);
+    return true;
   };
 
   const std::lock_guard guard(node_.lock());
@@ -117,10 +122,8 @@ void Messenger::send(mca_btl_base_descriptor_t& base, mca_btl_base_tag_t tag) {
 }
 
 bool Messenger::Descriptor::try_send(Endpoint& to) {
-  const auto fill = [this](std::byte* place, Stores stores) {
-    copy_bytes(place, buffer.data(), segment.seg_len, stores);
-  };
-  return to.sender->try_send(to, {Kind::btl, tag}, head_bytes(Head{}), segment.seg_len, fill);
+  return splitter.try_send(to, {Kind::btl, tag}, head_bytes(Head{}), {buffer.data(), segment.seg_len},
+                           Priority::data);
 }
 
 void Messenger::Descriptor::call() {

@@ -5,6 +5,7 @@
 
 #include "btl_sm/endpoint.hpp"
 #include "channel/node.hpp"
+#include "channel/transport/split.hpp"
 
 namespace sm_ll::btl {
 
@@ -41,6 +42,7 @@ class Messenger final : private Handler {
     mca_btl_base_tag_t tag = 0;
     mca_btl_base_segment_t segment{};
     std::vector<std::byte> buffer;
+    Splitter splitter;
   };
 
   void receive(Endpoint& from, const Message& message) override;

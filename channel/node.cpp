@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <system_error>
 
+#include "channel/transport/split.hpp"
+
 namespace sm_ll {
 namespace {
 
@@ -28,8 +30,8 @@ Node::Node(const ModexRecord& record, NodeSettings settings, Counters& counters)
       settings_(std::move(settings)),
       record_(completed(record, &record_.token)),
       handoff_(record_.token, settings_.folder) {
-  if (record_.has_threads) lock().enable();
-  listen(Kind::boxes, *this);
+  if (record_.has_threads) lock().enable_with_bias();
+  listen(Kind::transport, *this);
 }
 
 Node::~Node() = default;
@@ -55,9 +57,17 @@ void Node::join(std::span<const ModexRecord> ranks) {
 }
 
 void Node::receive(Endpoint& from, const Message& message) {
-  if (BoxTag{message.label.tag()} == BoxTag::please_close) return sender_->close_box_if_read(from);
-  if (Endpoint* idlest = receiver_->add_box(from, message.head_as<BoxOpened>()))
-    backlog_.post(*idlest, {Kind::boxes, BoxTag::please_close}, NoHead{}, Priority::control);
+  switch (TransportTag{message.label.tag()}) {
+    case TransportTag::box_opened:
+      if (Endpoint* idlest = receiver_->add_box(from, message.head_as<BoxOpened>()))
+        backlog_.post(*idlest, {Kind::transport, TransportTag::close_box}, NoHead{}, Priority::control);
+      return;
+    case TransportTag::close_box:
+      return sender_->close_box_if_read(from);
+    case TransportTag::split_start:
+    case TransportTag::split_piece:
+      return reassemble(from, message, [&](const Message& whole) { deliver(from, whole); });
+  }
 }
 
 }  // namespace sm_ll

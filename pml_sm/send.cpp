@@ -1,5 +1,7 @@
 #include "pml_sm/send.hpp"
 
+#include "channel/transport/split.hpp"
+
 namespace sm_ll::lane {
 
 bool try_send_eager(Endpoint& to, const Envelope& envelope, Cursor& data, size_t bytes) {
@@ -36,7 +38,7 @@ bool Send::try_send(Endpoint& to) {
   if (is_eager && !is_throttled) {
     if (try_send_eager(to, envelope_, cursor, bytes_)) return true;
     // In a long queue of small messages, the peer's next answer brings room sooner than CMA would move them.
-    if (has_waited && bytes_ <= kMinBlockBytes && to.holdings.lines + to.holdings.blocks != 0) return false;
+    if (has_waited && bytes_ <= kMinBlockBytes && !holds_no_body(to)) return false;
   }
   return awaits_answer_ = try_send_rts(to, is_eager, is_throttled);
 }

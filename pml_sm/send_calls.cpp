@@ -13,15 +13,17 @@ using Mode = mca_pml_base_send_mode_t;
 [[gnu::always_inline]] inline bool try_box_path(const Call& call, Endpoint& to, Mode mode) {
   Node& node = the_lane->node;
   const size_t bytes = call.buffer.bytes();
-  if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > node.plan().pool.block_bytes || !call.buffer.is_contiguous())
+  if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS || bytes > node.plan().pool.block_bytes ||
+      !call.buffer.is_contiguous())
     return false;
   const std::lock_guard guard(node.lock());
   if (!may_send_eager(to, node.local_rank())) return false;
   const Envelope envelope = call.envelope();
-  const auto fill = [&](std::byte* place, Stores stores) __attribute__((always_inline)) {
+  const auto fill = [&](std::byte * place, Stores stores) __attribute__((always_inline)) {
     copy_bytes(place, call.buffer.start(), bytes, stores);
   };
-  if (!to.sender->try_send_boxed(to, {Kind::lane, Tag::eager}, head_bytes(envelope), bytes, fill)) return false;
+  if (!to.sender->try_send_boxed(to, {Kind::lane, Tag::eager}, head_bytes(envelope), bytes, fill))
+    return false;
   ++mca::counters.lane_messages;
   return true;
 }
@@ -38,6 +40,12 @@ using Mode = mca_pml_base_send_mode_t;
   const size_t body_bytes = sizeof(Envelope) + bytes <= Fragment::kDataBytes ? 0 : piece;
 
   std::unique_lock guard(node.lock());
+  if (to.is_backlogged || the_lane->runtime.rendezvous.copied_bytes != 0) {
+    // A rank that only sends makes no other call that would move these on.
+    guard.unlock();
+    node.poll();
+    guard.lock();
+  }
   if (!may_send_eager(to, node.local_rank())) return false;
   if (!node.sender().has_room(to, pieces, body_bytes, true) && !to.is_away) {
     guard.unlock();
@@ -89,21 +97,26 @@ class CopiedSend final : public Send {
  public:
   static bool try_start(const Call& call, Endpoint& to, Mode mode) {
     const size_t bytes = call.buffer.bytes();
-    if (mode != MCA_PML_BASE_SEND_STANDARD || bytes > kMinBlockBytes) return false;
+    if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS || mode == MCA_PML_BASE_SEND_BUFFERED || bytes > kMinBlockBytes)
+      return false;
     Node& node = the_lane->node;
-    {
-      const std::lock_guard guard(node.lock());
-      size_t& copied = the_lane->runtime.rendezvous.copied_bytes;
-      if (to.mailbox().is_throttled(node.local_rank()) || copied > node.plan().max_copied_bytes) return false;
-      copied += weight(bytes);
+    Cursor data = call.buffer.cursor(mca::Access::read);
+    const std::lock_guard guard(node.lock());
+    size_t& copied = the_lane->runtime.rendezvous.copied_bytes;
+    // It must arrive though we never poll again.
+    if (!may_send_eager(to, node.local_rank()) || !node.sender().has_room(to, 1, 0, false) ||
+        copied > node.plan().max_copied_bytes || !to.cma.is_allowed(to.record)) {
+      return false;
     }
-    start_send(*new CopiedSend(call), call, false);
+    copied += weight(bytes);
+    ++mca::counters.lane_messages;
+    (new CopiedSend(call, data))->start(node, to, call.envelope(), bytes, false);
     return true;
   }
 
  private:
-  explicit CopiedSend(const Call& call) : copy_(call.buffer.bytes()) {
-    call.buffer.cursor(mca::Access::read).read(copy_.data(), copy_.size());
+  CopiedSend(const Call& call, Cursor& data) : copy_(call.buffer.bytes()) {
+    data.read(copy_.data(), copy_.size());
     cursor = Cursor(copy_.data());
   }
 
@@ -118,7 +131,8 @@ class CopiedSend final : public Send {
 };
 
 [[gnu::always_inline]] inline bool try_send_now(const Call& call, Endpoint& to, Mode mode) {
-  return try_box_path(call, to, mode) || try_short_path(call, to, mode) || CopiedSend::try_start(call, to, mode);
+  return try_box_path(call, to, mode) || try_short_path(call, to, mode) ||
+         CopiedSend::try_start(call, to, mode);
 }
 
 // Sends a copy that lies in the buffer which the user attached.

@@ -130,6 +130,8 @@ class BoxWriter : public BoxCursor<Box> {
 
   // These go by the credit as last refreshed. A cell is free only once both halves are.
   uint32_t credit() const { return credit_; }
+  // However long ago a message was written there.
+  bool is_unread(uint32_t position) const { return position - credit_ < this->position_ - credit_; }
   bool has_cells(uint32_t count) const {
     return (this->position_ - (credit_ & ~1U)) / 2 + count <= Box::kHalves / 2;
   }

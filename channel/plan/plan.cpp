@@ -13,7 +13,6 @@ using namespace std::chrono_literals;
 
 constexpr size_t kKiB = 1024;
 constexpr size_t kMaxBlockBytes = 32 * kKiB;
-constexpr size_t kMinBlocks = 6;
 // Room for as many sends to one peer as stock has, and for four to every peer.
 constexpr size_t kBaseFragments = 704;
 constexpr size_t kFragmentsPerPeer = 2;
@@ -66,8 +65,10 @@ void Plan::divide_share() {
   const size_t lines_per_block = pool.block_bytes / kCacheLine;
   pool.lines = std::clamp(round_down(lines / 7, LineMap::kMaxRun), LineMap::kMaxRun, kMaxOfAKind);
   lines -= pool.lines;
+  // In a small budget, a fragment for every peer comes before more than two blocks.
+  const size_t min_blocks = lines < 6 * lines_per_block + 2 * peers ? 2 : 6;
   const size_t fragments = std::min({std::max(kBaseFragments + kFragmentsPerPeer * peers, lines / 8),
-                                     lines - kMinBlocks * lines_per_block, kMaxOfAKind});
+                                     lines - min_blocks * lines_per_block, kMaxOfAKind});
   pool.blocks = std::min((lines - fragments) / lines_per_block, kMaxOfAKind);
   pool.fragments = std::min(lines - pool.blocks * lines_per_block, kMaxOfAKind);
 }

@@ -4,8 +4,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <utility>
-
 #include "posix/checked.hpp"
 
 namespace sm_ll {
@@ -21,8 +19,8 @@ void fence_all_threads() {
 
 }  // namespace
 
-void Lock::enable() {
-  if (std::exchange(is_enabled_, true)) return;
+void Lock::enable_with_bias() {
+  enable();
   const int commands = membarrier(MEMBARRIER_CMD_QUERY);
   if (commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0)
     bias_.favour(reinterpret_cast<uintptr_t>(__builtin_thread_pointer()));

@@ -31,8 +31,9 @@ void spin_until(Done&& done) {
 
 class Lock {
  public:
-  // Favours the calling thread.
-  void enable();
+  void enable() { is_enabled_ = true; }
+  // Also favours the calling thread. No other may know of the lock yet.
+  void enable_with_bias();
   bool is_enabled() const { return is_enabled_; }
 
   // Succeeds if this is the only thread that has ever taken the lock. It may then hold it while it spins.

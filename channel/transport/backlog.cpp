@@ -1,5 +1,7 @@
 #include "channel/transport/backlog.hpp"
 
+#include "channel/transport/split.hpp"
+
 namespace sm_ll {
 namespace {
 
@@ -14,12 +16,7 @@ class PostedMessage final : public PendingSend {
         head_(head.begin(), head.end()),
         body_(body.begin(), body.end()) {}
 
-  bool try_send(Endpoint& to) override {
-    const auto fill = [this](std::byte* place, Stores stores) {
-      copy_bytes(place, body_.data(), body_.size(), stores);
-    };
-    return to.sender->try_send(to, label_, head_, body_.size(), fill, priority_);
-  }
+  bool try_send(Endpoint& to) override { return splitter_.try_send(to, label_, head_, body_, priority_); }
   void on_sent() override { delete this; }
 
  private:
@@ -27,6 +24,7 @@ class PostedMessage final : public PendingSend {
   Priority priority_;
   std::vector<std::byte> head_;
   std::vector<std::byte> body_;
+  Splitter splitter_;
 };
 
 }  // namespace
@@ -34,8 +32,12 @@ class PostedMessage final : public PendingSend {
 void Backlog::post_later(Endpoint& to, Label label, std::span<const std::byte> head,
                          std::span<const std::byte> body, Priority priority) {
   ++counters_.deferred_controls;
-  add(to, priority == Priority::control ? to.controls : to.messages,
-      *new PostedMessage(label, head, body, priority));
+  auto& message = *new PostedMessage(label, head, body, priority);
+  Fifo<PendingSend>& queue = priority == Priority::control ? to.controls : to.messages;
+  // No room may ever come back to prompt the attempt that splits it.
+  const bool is_next = to.controls.empty() && queue.empty() && to.sender != nullptr;
+  if (is_next && !body.empty() && message.try_send(to)) return message.on_sent();
+  add(to, queue, message);
 }
 
 void Backlog::add(Endpoint& to, Fifo<PendingSend>& queue, PendingSend& message) {

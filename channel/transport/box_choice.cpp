@@ -20,7 +20,9 @@ void Sender::consider_box(Endpoint& to) {
   const auto index = static_cast<uint32_t>(box - boxes_.begin());
   const BoxWriter<> writer(view_.box(view_.self(), index));
   const BoxOpened news{index, view_.mailbox(view_.self()).leases[index].load(std::memory_order_relaxed)};
-  if (!try_send(to, {Kind::boxes, BoxTag::opened}, head_bytes(news), 0, [](std::byte*, Stores) {})) return;
+  if (!try_send(to, {Kind::transport, TransportTag::box_opened}, head_bytes(news), 0,
+                [](std::byte*, Stores) {}))
+    return;
   to.box_out = writer;
   to.outgoing_box = &*box;
   box->reader = &to;

@@ -59,6 +59,7 @@ struct alignas(kCacheLine) Endpoint {
 
   Fifo<PendingSend> controls;  // They overtake the messages.
   Fifo<PendingSend> messages;
+  std::array<std::vector<std::byte>, 2> split_messages;  // Arriving, by Priority. See split.hpp.
 
   Cma cma;
   std::unique_ptr<ProtocolSelector> selector;  // Only for peers that send us large messages.

@@ -11,7 +11,7 @@
 namespace sm_ll {
 
 // Who handles a message.
-enum class Kind : uint8_t { boxes, rendezvous, btl, remote_access, lane };
+enum class Kind : uint8_t { transport, rendezvous, btl, remote_access, lane };
 inline constexpr size_t kKinds = 5;
 
 // Where a body lies: beside its head, or in its sender's pool.

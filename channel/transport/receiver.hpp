@@ -65,8 +65,8 @@ class Receiver {
 
   // The next poll looks everywhere. For a caller that may not poll again soon.
   void watch_all() {
+    if (polls_until_review_ == 1) review_boxes();
     busy_ = boxes_.size();
-    polls_until_review_ = kPollsPerReview;
   }
 
   // Starts to poll a box. Returns the sender of an idle one that should close, if there are now too many.

@@ -55,7 +55,8 @@ void Sender::attach(Endpoint& to, uint32_t rank_in_segment) {
 
 [[gnu::always_inline]] inline Body Sender::take_body(Endpoint& to, size_t bytes, bool may_take_block) {
   measure_distance(to, bytes);
-  const Body body = may_take_block && prefers_block(bytes) ? try_take_block(to, bytes) : try_take_lines(to, bytes);
+  const Body body =
+      may_take_block && prefers_block(bytes) ? try_take_block(to, bytes) : try_take_lines(to, bytes);
   return body.offset != Offset::none ? body : take_body_after_reclaim(to, bytes, may_take_block);
 }
 
@@ -70,7 +71,8 @@ void Sender::attach(Endpoint& to, uint32_t rank_in_segment) {
 Body Sender::take_body_for_box(Endpoint& to, size_t bytes) {
   OutgoingBox& box = *to.outgoing_box;
   // The first never lasts: the cell that was reserved means that the reader has taken something.
-  if (box.end_unread - box.first_unread == box.unread.size() || box.unread_blocks == kBlocksPerBox) settle(box);
+  if (box.end_unread - box.first_unread == box.unread.size() || box.unread_blocks == kBlocksPerBox)
+    settle(box);
   const Body body = take_body(to, bytes, box.unread_blocks < kBlocksPerBox);
   if (body.offset == Offset::none) return body;
   box.at(box.end_unread++) = {body.offset, to.box_out.position(), body.bytes, body.storage};
@@ -81,9 +83,11 @@ Body Sender::take_body_for_box(Endpoint& to, size_t bytes) {
 // We will probably wait for the peer now, so this work costs no time.
 void Sender::prepare_next_answer(Endpoint& to, Body last) {
   OutgoingBox& box = *to.outgoing_box;
-  if (box.unread_blocks >= kBlocksBeforeSettling || box.end_unread - box.first_unread >= kBodiesBeforeSettling)
+  if (box.unread_blocks >= kBlocksBeforeSettling ||
+      box.end_unread - box.first_unread >= kBodiesBeforeSettling)
     settle(box);
-  if (last.storage != Storage::lines || last.stores != Stores::cached || !pool_.has_lines_after_last(last.bytes))
+  if (last.storage != Storage::lines || last.stores != Stores::cached ||
+      !pool_.has_lines_after_last(last.bytes))
     return;
   const size_t lines = Pool::lines_for(last.bytes);
   claim_lines(lines, [next = view_.at(last.offset) + lines * kCacheLine](size_t line) {
@@ -123,7 +127,7 @@ void Sender::commit(Endpoint& to, const Slot& slot, Label label, std::span<const
   fragment.label = label.with(slot.body.storage, slot.body.stores).bits();
   view_.push(to.mailbox().fragments, fragment);
   to.mailbox().ring();
-  if (!to.box_out.is_open() && label.kind() != Kind::boxes) consider_box(to);
+  if (!to.box_out.is_open() && label.kind() != Kind::transport) consider_box(to);
 }
 
 void Sender::cancel(Endpoint& to, const Slot& slot) {
@@ -171,7 +175,9 @@ bool Sender::may_send_head(const Endpoint& to, Priority priority) const {
 void Sender::reclaim() {
   drain_acks();
   for (OutgoingBox& box : boxes_) {
-    if (box.reader != nullptr && box.settled_position != box.reader->box_out.position()) settle(box);
+    if (box.reader != nullptr &&
+        (box.settled_position != box.reader->box_out.position() || box.first_unread != box.end_unread))
+      settle(box);
   }
 }
 
@@ -210,10 +216,10 @@ void Sender::settle(OutgoingBox& box) {
   Endpoint& reader = *box.reader;
   reader.box_out.refresh_credit();
   const uint32_t credit = reader.box_out.credit();
-  if (std::exchange(box.settled_position, credit) == credit) return;
+  const uint32_t first_unread = box.first_unread;
   for (; box.first_unread != box.end_unread; ++box.first_unread) {
     const OutgoingBox::Unread& unread = box.at(box.first_unread);
-    if (static_cast<int32_t>(credit - unread.position) <= 0) break;
+    if (reader.box_out.is_unread(unread.position)) break;
     if (unread.storage == Storage::block) {
       pool_.give_back_block(reader.holdings, Offset{reader.box_out.take_returned() * kMinBlockBytes});
       --box.unread_blocks;
@@ -221,6 +227,7 @@ void Sender::settle(OutgoingBox& box) {
       pool_.give_back_lines(reader.holdings, unread.offset, unread.bytes);
     }
   }
+  if (std::exchange(box.settled_position, credit) == credit && box.first_unread == first_unread) return;
   reader.is_away = false;
   ++returns_;
 }

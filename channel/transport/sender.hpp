@@ -38,8 +38,8 @@ struct OutgoingBox {
   Unread& at(uint32_t index) { return unread[index % unread.size()]; }
 };
 
-// The messages of Kind::boxes.
-enum class BoxTag : uint8_t { opened, please_close };
+// The messages of Kind::transport.
+enum class TransportTag : uint8_t { box_opened, close_box, split_start, split_piece };
 struct BoxOpened {
   uint32_t index;
   uint32_t lease;
@@ -68,7 +68,7 @@ class Sender {
   // By the pair's box, with the body in the pool if it does not fit the cell.
   template <class Fill>
   [[gnu::always_inline]] bool try_send_boxed(Endpoint& to, Label label, std::span<const std::byte> head,
-                                              size_t bytes, Fill&& fill) {
+                                             size_t bytes, Fill&& fill) {
     if (head.size() + bytes <= kCellDataBytes) return try_send_in_cell(to, label, head, bytes, fill);
     const size_t cell_bytes = head.size() + sizeof(Offset);
     if (!to.box_out.is_open() || !to.box_out.reserve(cell_bytes)) return false;
@@ -80,7 +80,8 @@ class Sender {
     std::byte* cell = to.box_out.data();
     if (!head.empty()) std::memcpy(cell, head.data(), head.size());
     std::memcpy(cell + head.size(), &body.offset, sizeof(Offset));
-    publish(to, {label.with(body.storage, body.stores).bits(), head.size(), bytes, to.sent.advance()}, cell_bytes);
+    publish(to, {label.with(body.storage, body.stores).bits(), head.size(), bytes, to.sent.advance()},
+            cell_bytes);
     if (is_answer) prepare_next_answer(to, body);
     return true;
   }

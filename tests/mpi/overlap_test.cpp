@@ -52,6 +52,20 @@ TEST_F(Overlap, AsManyIsendsAsOnStockArriveWhileTheirSenderComputes) {
   }
 }
 
+// More than the pool holds. Whichever of them wait for the receiver, none may stay behind once it has
+// returned.
+TEST_F(Overlap, BlockingSendsArriveThoughTheirSenderNeverCallsAgain) {
+  SM_LL_NEEDS_RANKS(2);
+  constexpr int kMessages = 2000;
+  for (const int size : {8, 200, 4000}) {
+    if (rank_ == 1) sleep_for(0.02);
+    for (int index = 0; rank_ < 2 && index < kMessages; ++index)
+      rank_ == 0 ? send_checked(size, key_of(index), 1) : receive_checked(size, key_of(index), 0);
+    if (rank_ == 0) side_.stay_outside_until_woken();
+    if (rank_ == 1) side_.wake(0);
+  }
+}
+
 TEST_F(Overlap, AnIsendToEveryRankArrivesWhileItsSenderComputes) {
   for (const int size : {4000, 16 * kKiB, 64 * kKiB}) {
     Transfers transfers;

@@ -26,3 +26,10 @@ add_sanitized_test(address_sanitizer address,undefined channel_test.cpp parts_te
                    ${PROJECT_SOURCE_DIR}/coll_sm/tree.cpp)
 add_sanitized_test(thread_sanitizer thread channel_test.cpp one_mapping.cpp)
 target_link_options(thread_sanitizer_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
+
+# Compiled for ThreadSanitizer but not linked with it: see shared_lines.hpp.
+add_library(counted_channel OBJECT work_test.cpp ${channel_sources} ${PROJECT_SOURCE_DIR}/pml_sm/send.cpp)
+set_target_properties(counted_channel PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(counted_channel PRIVATE -O1 -fsanitize=thread -Wno-subobject-linkage
+                       $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+add_unit_test(work shared_lines.cpp $<TARGET_OBJECTS:counted_channel>)

@@ -208,18 +208,42 @@ TEST(Channel, ServesFloodingSendersEvenly) {
   EXPECT_LE(*most, 2.5 * *least);
 }
 
-TEST(Channel, NoNumberOfAbsentPeersCutsARankOff) {
-  Ranks ranks(64, full_node());
+// Rank 0 sends all that it can to ranks 2 and up, which do not read.
+void fill_absent_peers(Ranks& ranks, size_t smallest) {
   const auto body = pattern(0, 4096);
   for (size_t absent = 2; absent < ranks.size(); ++absent) {
-    for (const size_t bytes : {4096U, 200U, 8U}) {
+    for (size_t bytes = body.size(); bytes >= smallest; bytes /= 8) {
       while (ranks[0].try_send(ranks[0].peer(absent), NoHead{}, std::span(body).first(bytes))) {
       }
     }
   }
+}
+
+TEST(Channel, NoNumberOfAbsentPeersCutsARankOff) {
+  Ranks ranks(64, full_node());
+  fill_absent_peers(ranks, 8);
   ranks.talk(0, 1, 100);
   EXPECT_EQ(ranks[1].received, 100);
   EXPECT_NE(ranks[0].counters.pool_exhaustions, 0);
+}
+
+TEST(Channel, APostedMessageNeedsNoneOfTheRoomThatAbsentPeersHold) {
+  for (const size_t smallest_held : {4096U, 64U}) {
+    Ranks ranks(40, full_node());
+    fill_absent_peers(ranks, smallest_held);
+    std::vector<size_t> order;
+    ranks[1].on_message = [&](Endpoint&, const Message& message) {
+      order.push_back(message.head_as<size_t>());
+      EXPECT_TRUE(std::ranges::equal(message.body, pattern(1, order.back())));
+    };
+    const std::vector<size_t> sizes{8192, 8, 5000, 100};
+    for (const size_t bytes : sizes)
+      ranks[0].node.backlog().post(ranks[0].peer(1), {Kind::btl, 0}, bytes, Priority::data,
+                                   pattern(1, bytes));
+    while (ranks[0].node.poll() + ranks[1].node.poll() != 0) {
+    }
+    EXPECT_EQ(order, sizes);
+  }
 }
 
 TEST(Channel, PostedMessagesWaitForRoomAndOnlyControlOnesOvertake) {
@@ -337,13 +361,7 @@ TEST(Cma, ServesMoreTransfersThanThereAreOffersWhileTheSenderIsAway) {
 
 TEST(Rendezvous, NeedsNoneOfTheRoomThatAbsentPeersHold) {
   Ranks ranks(40, full_node(), {.allows_cma = false});
-  const auto body = pattern(0, 4096);
-  for (size_t absent = 2; absent < ranks.size(); ++absent) {
-    for (const size_t bytes : {4096U, 64U}) {
-      while (ranks[0].try_send(ranks[0].peer(absent), NoHead{}, std::span(body).first(bytes))) {
-      }
-    }
-  }
+  fill_absent_peers(ranks, 64);
   Source source(100'000);
   Target target(source.data.size());
   ranks[1].rendezvous.pull(ranks[1].peer(0), source.buffer(), source.data.size(), target);

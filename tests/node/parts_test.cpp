@@ -76,6 +76,16 @@ TEST(MadeUpNode, RefusesOtherNames) {
     EXPECT_THROW(MadeUpNode::parse(name), std::runtime_error) << name;
 }
 
+TEST(FastBox, TakesAMessageForReadHoweverFarThePositionHasMovedOn) {
+  const auto box = std::make_unique<FastBox<>>();
+  BoxWriter<> writer(*box);
+  ASSERT_TRUE(writer.reserve(0));
+  writer.publish({0, 0, 0, 0}, 0, false);
+  EXPECT_TRUE(writer.is_unread(0));
+  for (const uint32_t behind : {1U, 1U << 30, (1U << 31) + 1, UINT32_MAX - 2})
+    EXPECT_FALSE(writer.is_unread(-behind));
+}
+
 TEST(LineMap, NeverHandsOutALineTwice) {
   LineMap map(256);
   std::vector<bool> is_taken(256);
