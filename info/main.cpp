@@ -1,5 +1,6 @@
 // sm_ll-info: its options and its two forms of output.
 #include <CLI/CLI.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <csignal>
 #include <iomanip>
 #include <iostream>
@@ -28,6 +29,7 @@ std::vector<Finding> examine(uint32_t ranks) {
   std::vector<Finding> findings{open_mpi.finding()};
   std::ranges::copy(examine_selection(open_mpi), std::back_inserter(findings));
   findings.push_back(examine_memory(open_mpi, ranks));
+  findings.push_back(examine_plan(open_mpi, ranks));
   findings.push_back(examine_single_copy(open_mpi));
   std::ranges::copy(examine_launcher(), std::back_inserter(findings));
   std::ranges::copy(examine_fabric(open_mpi), std::back_inserter(findings));
@@ -42,7 +44,7 @@ const char* name_of(Status status) {
 void print_text(const std::vector<Finding>& findings, bool is_usable) {
   for (const Finding& finding : findings) {
     std::cout << std::left << std::setw(9) << name_of(finding.status) << std::setw(15) << finding.topic
-              << finding.text << '\n';
+              << boost::algorithm::replace_all_copy(finding.text, "\n", "\n" + std::string(24, ' ')) << '\n';
     if (!finding.remedy.empty())
       std::cout << std::setw(24) << ""
                 << "-> " << finding.remedy << '\n';

@@ -8,6 +8,10 @@ Finding examine_memory(const OpenMpi&, uint32_t) {
   return {"memory", Status::note, "not examined, since this build has no shared-memory transport"};
 }
 
+Finding examine_plan(const OpenMpi&, uint32_t) {
+  return {"plan", Status::note, "none, since this build has no shared-memory transport"};
+}
+
 Finding examine_single_copy(const OpenMpi&) {
   return {"single_copy", Status::note, "not examined, since this build has no shared-memory transport"};
 }

@@ -53,20 +53,32 @@ int try_cma() {
   return status;
 }
 
-}  // namespace
-
-Finding examine_memory(const OpenMpi& open_mpi, uint32_t ranks) {
+// For ranks that have a core each, unless mpi_yield_when_idle says otherwise.
+Plan plan_for(const OpenMpi& open_mpi, uint32_t ranks) {
   uint64_t budget = open_mpi.number("btl_sm_ll_memory_per_rank").value_or(0);
   if (budget < kMinBytesPerRank || budget > kMaxBytesPerRank) budget = 0;
   const std::optional<MadeUpNode> made_up = MadeUpNode::from_environment();
-  const Plan plan({.ranks = ranks,
-                   .is_oversubscribed = open_mpi.flag("mpi_yield_when_idle").value_or(false),
-                   .has_collectives = open_mpi.flag("coll_sm_ll_enable").value_or(true),
-                   .processor = made_up ? made_up->processor : this_processor(),
-                   .fast_boxes = static_cast<uint32_t>(std::min<uint64_t>(
-                       open_mpi.number("btl_sm_ll_fast_boxes").value_or(kDefaultBoxes), kMaxBoxes)),
-                   .bytes_per_rank = budget});
-  budget = plan.bytes_per_rank;
+  return Plan({.ranks = ranks,
+               .is_oversubscribed = open_mpi.flag("mpi_yield_when_idle").value_or(false),
+               .has_collectives = open_mpi.flag("coll_sm_ll_enable").value_or(true),
+               .processor = made_up ? made_up->processor : this_processor(),
+               .fast_boxes = static_cast<uint32_t>(std::min<uint64_t>(
+                   open_mpi.number("btl_sm_ll_fast_boxes").value_or(kDefaultBoxes), kMaxBoxes)),
+               .bytes_per_rank = budget});
+}
+
+}  // namespace
+
+Finding examine_plan(const OpenMpi& open_mpi, uint32_t ranks) {
+  Finding finding{"plan"};
+  for (const std::string& line : plan_for(open_mpi, ranks).describe())
+    finding.text += (finding.text.empty() ? "" : "\n") + line;
+  return finding;
+}
+
+Finding examine_memory(const OpenMpi& open_mpi, uint32_t ranks) {
+  const Plan plan = plan_for(open_mpi, ranks);
+  const uint64_t budget = plan.bytes_per_rank;
   const size_t bytes = plan.total_bytes();
   Finding finding{"memory",
                   Status::ok,

@@ -6,6 +6,8 @@
 namespace sm_ll::info {
 
 Finding examine_memory(const OpenMpi& open_mpi, uint32_t ranks);
+// One line for each size and choice of path.
+Finding examine_plan(const OpenMpi& open_mpi, uint32_t ranks);
 
 // Forks, so call it before any thread is started.
 Finding examine_single_copy(const OpenMpi& open_mpi);

@@ -52,6 +52,10 @@ class Info(unittest.TestCase):
         self.assertEqual(findings["openib"]["provider"] == "sm_ll", HAS_OPENIB)
         self.assertEqual(findings["memory"]["bytes_per_rank"], 448 << 10)
 
+    def test_the_plan_follows_the_ranks(self) -> None:
+        self.assertIn("fast boxes: 32 of", self.findings(SOURCED, "-n", "128")["plan"]["text"])
+        self.assertIn("fast boxes: 3 of", self.findings(SOURCED, "-n", "4")["plan"]["text"])
+
     def test_memory_is_what_a_job_gets(self) -> None:
         program = self.folder / "empty"
         (self.folder / "empty.c").write_text(
