@@ -17,16 +17,23 @@ paths::Mapping map_private(size_t bytes) {
 }  // namespace
 
 size_t affordable_bytes(size_t wanted_bytes, size_t locked_limit) {
-  return std::max(std::min(wanted_bytes, locked_limit / 2), kLeastBufferBytes);
+  return std::max(std::min(wanted_bytes, locked_limit / 2), kMinBufferBytes);
 }
 
 Buffers::Buffers(size_t bytes) : mapping_(map_private(bytes)) {
-  const size_t small = bytes / 16 / kSmallMessage;
-  const size_t large = (bytes - small * kSmallMessage) / kLargestMessage;
-  receive_count_ = large - std::max<size_t>(large / 5, 1);
-  first_small_ = receive_buffer(large);
-  for (size_t index = 0; index < small; ++index) free_[0].push_back(first_small_ + index * kSmallMessage);
-  for (size_t index = receive_count_; index < large; ++index) free_[1].push_back(receive_buffer(index));
+  constexpr size_t kMinLarge = 3;      // A receive's callback may wait for the next message.
+  constexpr size_t kMaxSmall = 16000;  // Some devices have no longer queues.
+  const size_t small =
+      std::min(std::min(bytes / 16 * 5, bytes - kMinLarge * kMaxMessage) / kMaxSmallMessage, kMaxSmall);
+  const size_t large = (bytes - small * kMaxSmallMessage) / kMaxMessage;
+  large_receives_ = {mapping_.get(), kMaxMessage, large - std::max<size_t>(large / 4, 1)};
+  small_receives_ = {large_receives_.at(large), kMaxSmallMessage, small - small / 5};
+  for (size_t index = small_receives_.count; index < small; ++index) {
+    free_[0].push_back(small_receives_.at(index));
+  }
+  for (size_t index = large_receives_.count; index < large; ++index) {
+    free_[1].push_back(large_receives_.at(index));
+  }
 }
 
 }  // namespace sm_ll::openib

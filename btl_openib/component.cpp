@@ -1,13 +1,13 @@
-// The MCA component `openib`: its parameters, and whether it takes part in a job.
+// The MCA component `openib`: its counters, and whether it takes part in a job.
 #include "btl_openib/counters.hpp"
 #include "btl_openib/locked_memory.hpp"
 #include "btl_openib/module.hpp"
+#include "btl_openib/parameters.hpp"
 #include "btl_openib/port.hpp"
+#include "btl_openib/reach.hpp"
 #include "mca/compat/counter.hpp"
 #include "mca/compat/job.hpp"
 #include "mca/compat/messages.hpp"
-#include "mca/compat/parameter.hpp"
-#include "mca/compat/text_parameter.hpp"
 #include "mca/compat/version.hpp"
 
 extern "C" {
@@ -17,31 +17,20 @@ extern "C" {
 namespace sm_ll::openib {
 namespace {
 
-mca::TextParameter if_include(
-    "if_include", "", "Use only these devices or ports, such as mlx5_0,mlx5_1:2. Not with if_exclude.");
-mca::TextParameter if_exclude("if_exclude", "", "Never use these devices or ports. Not with if_include.");
-mca::TextParameter pkey("pkey", "0", "The InfiniBand partition, such as 0x8001. 0 takes the port's first.");
-mca::TextParameter paths_directory("paths_dir", paths::kDefaultDirectory,
-                                   "The directory of the node's path cache.");
-mca::Parameter memory_per_rank =
-    mca::Parameter::number("memory_per_rank", "4M", kLeastBufferBytes, 64 << 20,
-                           "Bytes of send and receive buffers, for any number of peers.");
-mca::Parameter ack_timeout = mca::Parameter::number(
-    "ib_timeout", "19", 0, 31, "A link is lost after 7 tries of 4.096 us x 2^this each; 0 waits for ever.");
-
 int register_component() {
   return mca::guarded([] {
     if (mca::steps_aside(mca_btl_openib_component.btl_version)) return OPAL_ERR_NOT_AVAILABLE;
     const mca_base_component_t& component = mca_btl_openib_component.btl_version;
-    for (mca::TextParameter* text : {&if_include, &if_exclude, &pkey, &paths_directory})
-      text->declare(component);
-    memory_per_rank.declare(component);
-    ack_timeout.declare(component);
+    declare_parameters(component);
 
     const auto count = [&](const char* name, const char* help, uint64_t& value) {
       mca::declare_counter(component, name, help, mca::CounterClass::count, value);
     };
     count("connections", "Connections made or accepted.", counters.connections);
+    count("closed_connections", "Connections that this rank closed to make room.",
+          counters.closed_connections);
+    mca::declare_counter(component, "peak_queue_pairs", "The most queue pairs held at once.",
+                         mca::CounterClass::peak, counters.peak_queue_pairs);
     count("cached_routes", "Connections whose route came from the path cache.", counters.cached_routes);
     count("messages_sent", "Messages and message pieces sent.", counters.messages_sent);
     count("rdma_bytes", "Bytes put or fetched with no copy.", counters.rdma_bytes);
@@ -56,36 +45,29 @@ int register_component() {
   });
 }
 
-uint16_t wanted_partition() {
-  const std::optional<uint16_t> partition = partition_in(pkey.value());
-  if (!partition) mca::fail_together("btl_openib_pkey is \"" + pkey.value() + "\". Allowed: 0 to 0xffff.");
-  return *partition;
-}
-
-PortWishes port_wishes() {
-  PortWishes wishes{PortList(if_include.value()), PortList(if_exclude.value()), wanted_partition()};
-  if (!wishes.include.empty() && !wishes.exclude.empty()) {
-    mca::fail_together("btl_openib_if_include and btl_openib_if_exclude are both set. Set only one.");
-  }
-  return wishes;
+const Port& pick(std::vector<Port>& ports, const std::string& paths_directory) {
+  if (hwloc_topology_t topology = ports.size() > 1 ? mca::topology() : nullptr)
+    measure_nearness(topology, ports);
+  // A job on one node asks the fabric nothing.
+  return choose_port(ports, static_cast<unsigned>(opal_process_info.my_local_rank),
+                     [&](const Port& one, const Port& other) {
+                       return mca::job_spans_nodes() && share_a_fabric(one, other, paths_directory);
+                     });
 }
 
 // Null if there is no port to use.
 mca_btl_base_module_t* try_to_start() {
-  const ConnectorSettings settings{{OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid},
-                                   mca::host_name(),
-                                   paths_directory.value(),
-                                   static_cast<uint8_t>(ack_timeout.value()),
-                                   opal_output_get_verbosity(opal_btl_base_framework.framework_output) >= 10};
-  const size_t buffer_bytes = memory_per_rank.value();
-  const PortWishes wishes = port_wishes();
+  ConnectorSettings settings = connector_settings();
+  const size_t buffer_bytes = wanted_buffer_bytes();
   raise_locked_memory_limit();
-  PortSurvey survey = survey_ports(wishes);
-  if (survey.usable.size() > 1) {
-    if (hwloc_topology_t topology = mca::topology()) measure_nearness(topology, survey.usable);
-  }
+  PortSurvey survey = survey_ports(port_wishes());
   if (!survey.usable.empty()) {
-    const Port& port = best_port(survey.usable);
+    const Port& port = pick(survey.usable, settings.paths_directory);
+    if (settings.max_queue_pairs == 0) {
+      settings.max_queue_pairs = share_of_queue_pairs(
+          port.max_queue_pairs, static_cast<size_t>(opal_process_info.num_local_peers) + 1);
+    }
+    warn_of_ignored_parameters();
     try {
       return start_module(mca_btl_openib_component, port, settings, buffer_bytes);
     } catch (const std::runtime_error& error) {

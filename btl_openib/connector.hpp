@@ -1,20 +1,25 @@
-// Makes and accepts connections through rdma_cm, on a thread of its own, so that a rank that computes
-// outside MPI can still be reached.
+// Makes, accepts and ends connections through rdma_cm, within a limit on queue pairs. It knows neither
+// threads nor clocks: connector_thread.hpp gives it both.
+//
+//   queued -> resolving -> [awaiting_path] -> routing -> calling -> connected
+//   parked -> accepting -> connected
+//
+// A queued call of ours and a parked one of a peer wait for room. Any setback leads through backing_off to
+// queued, if the link is still needed.
 #pragma once
 
-#include <atomic>
-#include <functional>
+#include <boost/intrusive/list.hpp>
 #include <map>
-#include <mutex>
 #include <random>
-#include <set>
 #include <string>
-#include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "btl_openib/handshake.hpp"
-#include "btl_openib/link.hpp"
+#include "btl_openib/limits.hpp"
 #include "btl_openib/port_choice.hpp"
+#include "btl_openib/route.hpp"
+#include "btl_openib/verbs.hpp"
 #include "paths/client.hpp"
 #include "paths/posix.hpp"
 
@@ -25,18 +30,31 @@ struct ConnectorSettings {
   std::string host;
   std::string paths_directory;
   uint8_t ack_timeout = 0;  // 4.096 us x 2^this
+  size_t max_queue_pairs = kMinQueuePairs;
+  paths::Duration patience{};  // with a peer that gives no sign of life
+  RouteWishes route;
   bool verbose = false;
 };
 
-// The connector's thread calls these, holding no lock.
+// Whoever uses the connections.
 class LinkOwner {
  public:
-  virtual Link& link_from(RankName peer, std::string_view host, Purpose purpose) = 0;
-  virtual void attach(Link& link, rdma_cm_id& id) = 0;  // creates the queue pair
-  virtual void detach(Link& link, const ibv_qp& queue_pair) = 0;
-  virtual void established(Link& link, ibv_qp& queue_pair, uint32_t inline_bytes) = 0;
-  virtual void hung_up(Link& link) = 0;
-  virtual void failed(Link& link, const std::string& reason) = 0;
+  struct Closings {
+    std::vector<LinkEnd*> finished;  // Nothing more will cross them.
+    size_t under_way = 0;
+    size_t stuck = 0;  // of those: their peers have stopped receiving
+  };
+
+  virtual LinkEnd& link_from(RankName caller, std::string_view host, Lane lane) = 0;
+  virtual bool is_needed(LinkEnd& link) = 0;
+  virtual int attach(LinkEnd& link, rdma_cm_id& id) = 0;  // Creates the queue pair, or returns an errno.
+  virtual void established(LinkEnd& link, ibv_qp& queue_pair, std::string_view route_origin) = 0;
+  virtual void hang_up(LinkEnd& link) = 0;  // Errors on its queue pair are expected from now on.
+  virtual void detach(LinkEnd& link, rdma_cm_id& id) = 0;  // Destroys the queue pair.
+  virtual void failed(LinkEnd& link, const std::string& reason) = 0;
+
+  // Moves the closing links on, and sees to it that at least that many are closing.
+  virtual Closings review_closings(size_t wanted) = 0;
 
  protected:
   ~LinkOwner() = default;
@@ -45,87 +63,115 @@ class LinkOwner {
 class Connector {
  public:
   Connector(const Port& port, ConnectorSettings settings, LinkOwner& owner);
-  ~Connector();
 
-  const Address& address() const { return address_; }
+  const Listener& listener() const { return listener_; }
 
-  // Both return at once, and any thread may call them.
-  void dial(Link& link);
-  void drop(Link& link);
+  void dial(LinkEnd& link);
+
+  // Does all that is due. True if something is left that waits for time to pass.
+  bool serve(paths::Time now);
+
+  // Call serve() when one of these is readable. Fetch them anew for each poll.
+  int event_descriptor() const { return channel_->fd; }
+  int cache_descriptor() const { return outgoing_.empty() ? -1 : paths_.descriptor(); }
 
  private:
   enum class Stage : uint8_t {
-    idle,
+    queued,
     resolving,
     awaiting_path,
     routing,
     calling,
     backing_off,
+    parked,
     accepting,
     connected
   };
 
-  struct Connection {
-    Link* link = nullptr;
-    ConnectionId id;
-    Stage stage = Stage::idle;
-    bool mirror = false;  // the accepting end of a link to ourselves
-    bool wanted = false;
-    bool cached_route = false;
-    bool distrusts_cache = false;  // A cached route has failed once.
-    uint8_t attempt = 0;           // ours when calling, the peer's when accepting
-    paths::Time first_dialled;
-    paths::Time deadline;
+  using Hook = boost::intrusive::list_base_hook<>;
+
+  // What lasts for one try.
+  struct Attempt {
+    std::optional<paths::PathRecord> cached_route;
+    std::optional<paths::PathRecord> amended_route;
+    bool doubts_route = false;
+    uint8_t initiator_depth = 0;  // what a caller offers
+    uint8_t responder_resources = 0;
   };
 
-  void order(std::function<void()> command);
-  void run();
-  void run_orders();
-  void serve_connection_events();
-  void serve_device_events();
-  void review_waiting();
+  struct Connection : Hook {
+    LinkEnd* link = nullptr;
+    ConnectionId id;
+    Stage stage = Stage::queued;
+    uint8_t failures = 0;
+    uint8_t listener_misses = 0;
+    uint64_t turn = 0;  // in the order of entering a stage
+    paths::Time since;  // of this stage
+    paths::Time retry_at;
+    std::optional<paths::Time> silent_since;
+    Attempt attempt;
+  };
 
-  Connection& connection_of(Link& link, bool mirror = false);
-  void enter(Connection& connection, Stage stage, paths::Duration limit = {});
-  void abandon(Connection& connection);
-  template <class Step>
-  void attempt(Connection& connection, Step step);
+  using List = boost::intrusive::list<Connection>;
+
+  struct Setback {
+    std::string reason;
+    enum class Kind : uint8_t { passing, no_path, no_listener } kind = Kind::passing;
+  };
+
+  List& list_of(Stage stage);
+  Connection& add(LinkEnd& link);
+  void enter(Connection& connection, Stage stage);
+  void release(Connection& connection);
+  void forget(Connection& connection);
+
+  size_t max_outgoing() const;
+  void admit();
+  size_t shortfall() const;
+  bool create_queue_pair(Connection& connection);
+  void disconnect(Connection& connection, bool awaits_reply);
 
   void resolve(Connection& connection);
-  paths::PathKey path_key(const Connection& connection) const;
   void find_route(Connection& connection);
-  void route_without_cache(Connection& connection);
-  void call(Connection& connection);
+  void set_route(Connection& connection, const paths::PathRecord& record);
+  paths::Lookup look_up(const Connection& connection);
+  void on_route(Connection& connection);
+  void review(Connection& connection);
+  void review_route(Connection& connection);
+  void accept(Connection& connection);
+  rdma_conn_param parameters(const void* private_data, size_t bytes) const;
+
+  void serve_events();
   void on_request(ConnectionId id, const rdma_conn_param& offer, const Hello& hello);
   void on_event(Connection& connection, rdma_cm_event_type type, int status, const Reply& reply);
+  void on_rejection(Connection& connection, int reason, bool answered);
   void on_established(Connection& connection);
-  void on_setback(Connection& connection, const std::string& reason, bool may_pass);
-  void prepare_queue_pair(Connection& connection);
-  rdma_conn_param parameters(const void* private_data, size_t bytes) const;
+  void on_setback(Connection& connection, const Setback& setback);
+  void give_up(Connection& connection, const std::string& reason);
 
   const Port& port_;
   const ConnectorSettings settings_;
   LinkOwner& owner_;
-  Address address_;
-  uint8_t reads_in_flight_;
+  const uint8_t reads_in_flight_;
   EventChannel channel_;
-  ConnectionId listener_;
-  FileDescriptor doorbell_;
-
-  std::mutex orders_mutex_;
-  std::vector<std::function<void()>> orders_;
-
-  // The thread's own.
-  bool stopping_ = false;
+  ConnectionId listening_id_;
+  Listener listener_;
   paths::Client paths_;
   std::minstd_rand jitter_;
-  std::map<std::pair<Link*, bool>, Connection> connections_;
-  std::set<Connection*> waiting_;  // those with a deadline, or waiting for the path cache
-  std::thread thread_;
 
- public:
-  // With the maps' nodes, which hold four pointers each.
-  static constexpr size_t kBytesPerConnection = sizeof(Connection) + 128;
+  paths::Time now_;
+  uint64_t turns_ = 0;
+  size_t limit_;
+  size_t stuck_ = 0;
+  std::map<paths::PathKey, paths::Time> misses_;                 // The cache tells of each only once.
+  std::unordered_map<rdma_cm_id*, ConnectionId> disconnecting_;  // The kernel repeats their last message.
+
+  std::unordered_map<LinkEnd*, Connection> connections_;
+  List queued_;
+  List parked_;
+  List backing_off_;
+  List outgoing_;  // These two count against the limit.
+  List open_;
 };
 
 }  // namespace sm_ll::openib

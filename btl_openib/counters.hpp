@@ -7,6 +7,8 @@ namespace sm_ll::openib {
 
 struct Counters {
   uint64_t connections = 0;
+  uint64_t closed_connections = 0;
+  uint64_t peak_queue_pairs = 0;
   uint64_t cached_routes = 0;
   uint64_t messages_sent = 0;
   uint64_t rdma_bytes = 0;

@@ -1,5 +1,6 @@
 #include "btl_openib/module.hpp"
 
+#include "btl_openib/reach.hpp"
 #include "mca/compat/btl.hpp"
 #include "mca/compat/job.hpp"
 #include "mca/compat/messages.hpp"
@@ -23,6 +24,30 @@ Transport* transport = nullptr;  // Not destroyed at exit(): a rank that skips M
 // truncated receive's true length known, and because a transfer can do without: it copies through the pool.
 Handle deferred;
 
+// Null if our port does not reach its port. Open MPI then tries another transport.
+Endpoint* add_peer(opal_proc_t& process, const Address& address) {
+  const Port& port = transport->port();
+  const bool is_local = OPAL_PROC_ON_LOCAL_NODE(process.proc_flags);
+  const std::optional<paths::PathKey> path =
+      choose_path(port, address.port, [&](uint32_t interface, const Gid& source, const Gid& destination) {
+        return is_local || has_ip_route(interface, source, destination);
+      });
+  const std::string host = mca::host_of(process);
+  if (path) {
+    return &transport->add_peer({process.proc_name.jobid, process.proc_name.vpid}, host,
+                                {*path, address.listener});
+  }
+  if (!is_local && mca::is_only_network_btl("openib")) {
+    mca::say_once_per_node(
+        "openib: " + port.name() + " (" + to_text(port.address) + ") does not reach " + host + " (" +
+        to_text(address.port) +
+        "). Both ports must be on one network, and on InfiniBand one of them must be a full "
+        "member of a common partition. Choose them with btl_openib_if_include and "
+        "btl_openib_pkey, or add tcp to the list of BTLs.");
+  }
+  return nullptr;
+}
+
 int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoint** endpoints,
               opal_bitmap_t* reachable) {
   return mca::guarded([&] {
@@ -33,8 +58,7 @@ int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoin
     for (size_t index = 0; index < count; ++index) {
       opal_proc_t& process = *processes[index];
       const auto address = mca::fetch<Address>(module.btl_component->btl_version, process);
-      const RankName name{process.proc_name.jobid, process.proc_name.vpid};
-      endpoints[index] = address ? transport->add_peer(name, mca::host_of(process), *address) : nullptr;
+      endpoints[index] = address ? add_peer(process, *address) : nullptr;
       if (endpoints[index] != nullptr && reachable != nullptr)
         opal_bitmap_set_bit(reachable, static_cast<int>(index));
     }
@@ -42,7 +66,7 @@ int add_procs(Module* /*module*/, size_t count, opal_proc_t** processes, Endpoin
   });
 }
 
-// A connection ends when one of its ranks does.
+// A connection ends when one of its ranks does, or needs its place.
 int del_procs(Module* /*module*/, size_t /*count*/, opal_proc_t** /*processes*/, Endpoint** /*endpoints*/) {
   return OPAL_SUCCESS;
 }
@@ -57,9 +81,8 @@ int finalize(Module* /*module*/) {
 
 Descriptor* alloc(Module* /*module*/, Endpoint* peer, uint8_t /*order*/, size_t size, uint32_t flags) {
   return mca::guarded([&]() -> Descriptor* {
-    Work* work = size <= kLargestMessage
-                     ? transport->new_message(*peer, size, !mca::must_not_refuse(size, flags))
-                     : nullptr;
+    Work* work = size <= kMaxMessage ? transport->new_message(*peer, size, !mca::must_not_refuse(size, flags))
+                                     : nullptr;
     if (work == nullptr) return nullptr;
     work->message.descriptor.des_flags = flags;
     return &work->message.descriptor;
@@ -83,7 +106,7 @@ Bytes contiguous_data(opal_convertor_t* convertor, size_t bytes) {
 
 Descriptor* prepare_src(Module* /*module*/, Endpoint* peer, opal_convertor_t* convertor, uint8_t order,
                         size_t reserve, size_t* size, uint32_t flags) {
-  *size = std::min(*size, kLargestMessage - reserve);
+  *size = std::min(*size, kMaxMessage - reserve);
   const bool in_place = is_contiguous(convertor, *size) && reserve <= Message::kOwnBytes;
   Descriptor* descriptor = alloc(&module, peer, order, in_place ? reserve : reserve + *size, flags);
   if (descriptor == nullptr) return nullptr;
@@ -118,7 +141,7 @@ int sendi(Module* /*module*/, Endpoint* peer, opal_convertor_t* convertor, void*
           Descriptor** descriptor) {
   return mca::guarded([&] {
     const size_t size = header_size + payload_size;
-    if (size <= kLargestMessage && is_contiguous(convertor, payload_size) &&
+    if (size <= kMaxMessage && is_contiguous(convertor, payload_size) &&
         transport->try_send(*peer, tag, {static_cast<const std::byte*>(header), header_size},
                             contiguous_data(convertor, payload_size))) {
       return OPAL_SUCCESS;
@@ -138,7 +161,8 @@ Handle* register_memory(Module* /*module*/, Endpoint* /*peer*/, void* start, siz
     Handle* handle = transport->pin(start, size, access);
     // Without a handle ob1 sends the message in pieces, but osc/rdma may try again for ever.
     if (handle == nullptr && access == MCA_BTL_REG_FLAG_ACCESS_ANY) transport->fail_to_pin(size, errno);
-    return handle;
+    const bool holds_regions = access == MCA_BTL_REG_FLAG_ACCESS_ANY && mca::is_creating_dynamic_window();
+    return holds_regions ? &Registrar::marked(*handle) : handle;
   });
 }
 
@@ -147,16 +171,16 @@ int deregister_memory(Module* /*module*/, Handle* handle) {
   return OPAL_SUCCESS;
 }
 
-int start(Endpoint* peer, Purpose purpose, ibv_wr_opcode opcode, Transfer transfer) {
+int start(Channel& channel, ibv_wr_opcode opcode, Transfer transfer) {
   return mca::guarded([&] {
     const Handle* given = transfer.requester.local_handle;
     if (given != nullptr && given != &deferred) {
       transfer.registration = given;
-    } else if (transfer.size > kLargestMessage / 2) {  // Less is cheaper to copy than to pin.
+    } else if (transfer.size > kMaxMessage / 2) {  // Less is cheaper to copy than to pin.
       const uint32_t access = opcode == IBV_WR_RDMA_WRITE ? 0 : MCA_BTL_REG_FLAG_LOCAL_WRITE;
       transfer.registration = transport->pin(transfer.local, transfer.size, access);
     }
-    transport->start(*peer, purpose, opcode, transfer);
+    transport->start(channel, opcode, transfer);
     return OPAL_SUCCESS;
   });
 }
@@ -170,7 +194,7 @@ int put(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle
         Handle* remote_handle, size_t size, int /*flags*/, int /*order*/, Callback callback, void* context,
         void* data) {
   if (transport->windows_are_backed_up(*peer)) return OPAL_ERR_OUT_OF_RESOURCE;
-  return start(peer, Purpose::windows, IBV_WR_RDMA_WRITE,
+  return start(peer->windows, IBV_WR_RDMA_WRITE,
                transfer_of(local, remote, remote_handle, size, {callback, local_handle, context, data}));
 }
 
@@ -178,12 +202,12 @@ int get(Module* /*module*/, Endpoint* peer, void* local, uint64_t remote, Handle
         Handle* remote_handle, size_t size, int /*flags*/, int /*order*/, Callback callback, void* context,
         void* data) {
   const mca::GetCall call{&module, local, size, callback, data};
-  const Purpose purpose = mca::is_for_ob1(call) ? Purpose::messages : Purpose::windows;
-  if (purpose == Purpose::windows) {
+  const bool for_window = !mca::is_for_ob1(call);
+  if (for_window) {
     if (transport->windows_are_backed_up(*peer)) return OPAL_ERR_OUT_OF_RESOURCE;
-    mca::note_window_get({peer, remote}, size);
+    if (remote_handle->holds_regions != 0) mca::note_window_get({peer, remote}, size);
   }
-  return start(peer, purpose, IBV_WR_RDMA_READ,
+  return start(for_window ? peer->windows : peer->messages, IBV_WR_RDMA_READ,
                transfer_of(local, remote, remote_handle, mca::writable_bytes(call),
                            {callback, local_handle, context, data}));
 }
@@ -198,8 +222,8 @@ int fetch_and_op(Module* /*module*/, Endpoint* peer, void* local, uint64_t remot
   Transfer add =
       transfer_of(local, remote, remote_handle, sizeof operand, {callback, local_handle, context, data});
   add.operand = operand;
-  add.hidden_bits = mca::bits_to_hide({peer, remote}, operand);
-  return start(peer, Purpose::windows, IBV_WR_ATOMIC_FETCH_AND_ADD, add);
+  if (remote_handle->holds_regions != 0) add.hidden_bits = mca::bits_to_hide({peer, remote}, operand);
+  return start(peer->windows, IBV_WR_ATOMIC_FETCH_AND_ADD, add);
 }
 
 // osc/rdma unlocks with this, from inside callbacks. Without it, it would fetch into its staging buffer, and
@@ -207,7 +231,7 @@ int fetch_and_op(Module* /*module*/, Endpoint* peer, void* local, uint64_t remot
 int atomic_op(Module* /*module*/, Endpoint* peer, uint64_t remote, Handle* remote_handle,
               mca_btl_base_atomic_op_t operation, uint64_t operand, int flags, int order, Callback callback,
               void* context, void* data) {
-  static uint64_t unread;  // written under the transport's lock
+  static uint64_t unread;  // written under the link table's lock
   return fetch_and_op(&module, peer, &unread, remote, nullptr, remote_handle, operation, operand, flags,
                       order, callback, context, data);
 }
@@ -216,12 +240,12 @@ int compare_and_swap(Module* /*module*/, Endpoint* peer, void* local, uint64_t r
                      Handle* remote_handle, uint64_t expected, uint64_t value, int flags, int /*order*/,
                      Callback callback, void* context, void* data) {
   if (!suits_device(remote, flags)) return OPAL_ERR_NOT_SUPPORTED;
-  mca::note_compare_and_swap({peer, remote}, expected, value);
+  if (remote_handle->holds_regions != 0) mca::note_compare_and_swap({peer, remote}, expected, value);
   Transfer swap =
       transfer_of(local, remote, remote_handle, sizeof value, {callback, local_handle, context, data});
   swap.operand = expected;
   swap.replacement = value;
-  return start(peer, Purpose::windows, IBV_WR_ATOMIC_CMP_AND_SWP, swap);
+  return start(peer->windows, IBV_WR_ATOMIC_CMP_AND_SWP, swap);
 }
 
 bool has_atomics(const Port& port) {
@@ -233,9 +257,9 @@ bool has_atomics(const Port& port) {
 void describe_module(mca_btl_base_component_t& component, const Port& port) {
   module = {};
   module.btl_component = &component;
-  module.btl_eager_limit = kLargestMessage;
-  module.btl_rndv_eager_limit = kLargestMessage;
-  module.btl_max_send_size = kLargestMessage;
+  module.btl_eager_limit = kMaxMessage;
+  module.btl_rndv_eager_limit = kMaxMessage;
+  module.btl_max_send_size = kMaxMessage;
   module.btl_min_rdma_pipeline_size = SIZE_MAX;  // Large messages are fetched whole, never put.
   module.btl_rdma_pipeline_frag_size = SIZE_MAX;
   module.btl_get_limit = SIZE_MAX;

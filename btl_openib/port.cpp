@@ -1,10 +1,13 @@
 #include "btl_openib/port.hpp"
 
 #include <hwloc/openfabrics-verbs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <fstream>
+#include <map>
 
 #include "btl_openib/verbs.hpp"
 
@@ -23,40 +26,69 @@ unsigned megabits(const ibv_port_attr& attributes) {
 // with AddressSanitizer dies of any throw.
 using Obstacle = std::optional<std::string>;
 
-std::string failure_of(const char* call, int error) {
-  return std::string(call) + ": " + std::generic_category().message(error);
+// The kernel looks for an AF_IB listener only in the host's own namespace, which alone has the second file.
+bool is_in_network_namespace() {
+  return access("/proc/sys/net/core/somaxconn", F_OK) == 0 &&
+         access("/proc/sys/net/core/netdev_max_backlog", F_OK) != 0;
 }
 
-Obstacle read_infiniband_address(Port& port, const ibv_port_attr& attributes, uint16_t partition) {
-  ibv_gid gid{};
-  if (ibv_query_gid(port.context, port.number, 0, &gid) != 0) return failure_of("ibv_query_gid", errno);
-  for (int index = 0; index < attributes.pkey_tbl_len; ++index) {
+// What the adapter's PCIe link is built for; 0 if it has none.
+unsigned adapter_megabits(const ibv_device& device) {
+  double gigatransfers = 0;
+  unsigned lanes = 0;
+  std::ifstream(std::string(device.ibdev_path) + "/device/max_link_speed") >> gigatransfers;
+  std::ifstream(std::string(device.ibdev_path) + "/device/max_link_width") >> lanes;
+  return static_cast<unsigned>(gigatransfers * 1000) * lanes;
+}
+
+Obstacle read_pkeys(Port& port, int table_length, uint16_t partition) {
+  std::vector<uint16_t> pkeys;
+  for (int index = 0; index < table_length; ++index) {
     __be16 pkey = 0;
     if (ibv_query_pkey(port.context, port.number, index, &pkey) != 0) break;
     const uint16_t found = paths::partition_of(be16toh(pkey));
-    if (found == 0 || (partition != 0 && found != partition)) continue;
-    port.address = {{Gid::from(gid)}, 1, true, be16toh(pkey)};
-    return {};
+    if (found != 0 && (partition == 0 || found == partition)) pkeys.push_back(be16toh(pkey));
   }
-  return "not a member of the partition (btl_openib_pkey)";
+  if (pkeys.empty()) return "not a member of the partition (btl_openib_pkey)";
+  std::ranges::stable_partition(pkeys, [](uint16_t pkey) { return (pkey & paths::kFullMember) != 0; });
+  pkeys.resize(port.address.pkeys.size());
+  std::ranges::copy(pkeys, port.address.pkeys.begin());
+  return {};
+}
+
+Obstacle read_infiniband_address(Port& port, const ibv_port_attr& attributes, const PortWishes& wishes) {
+  if (is_in_network_namespace()) {
+    return "InfiniBand connections cannot enter a network namespace; give the container the host's network";
+  }
+  ibv_gid gid{};
+  if (ibv_query_gid(port.context, port.number, static_cast<int>(wishes.gid_index.value_or(0)), &gid) != 0 ||
+      gid.global.interface_id == 0) {
+    return "no GID at btl_openib_gid_index";
+  }
+  port.address = {{Gid::from(gid)}, 1, true};
+  port.rated_megabits = adapter_megabits(*port.context->device);
+  return read_pkeys(port, attributes.pkey_tbl_len, wishes.partition);
 }
 
 // We keep addresses, never table indexes: rdma_cm finds the index and the RoCE version on each host.
-Obstacle read_roce_addresses(Port& port, const ibv_port_attr& attributes, size_t ports_of_device) {
-  std::vector<ibv_gid_entry> table(static_cast<size_t>(attributes.gid_tbl_len) * ports_of_device);
+Obstacle read_roce_addresses(Port& port, size_t table_length, std::optional<uint64_t> gid_index) {
+  std::vector<ibv_gid_entry> table(table_length);
   const ssize_t entries = ibv_query_gid_table(port.context, table.data(), table.size(), 0);
   if (entries < 0) return failure_of("ibv_query_gid_table", static_cast<int>(-entries));
-  std::vector<Gid> gids;
+  std::map<std::pair<IpKind, Gid>, uint32_t> interfaces;
   for (const ibv_gid_entry& entry : std::span(table).first(static_cast<size_t>(entries))) {
     const Gid gid = Gid::from(entry.gid);
-    if (entry.port_num != port.number || std::ranges::count(gids, gid) != 0) continue;
-    if (gids.empty()) port.interface_index = entry.ndev_ifindex;
-    gids.push_back(gid);
+    // Every port has a link-local GID, even one that nobody has set up.
+    const bool wanted = gid_index ? entry.gid_index == *gid_index : ip_kind(gid) != IpKind::link_local;
+    if (wanted && entry.port_num == port.number) interfaces[{ip_kind(gid), gid}] = entry.ndev_ifindex;
   }
-  if (gids.empty()) return "no IP address";
-  std::ranges::sort(gids, {}, [](const Gid& gid) { return std::pair(ip_kind(gid), gid); });
-  port.address.gid_count = static_cast<uint8_t>(std::min(gids.size(), port.address.slots.size()));
-  std::copy_n(gids.begin(), port.address.gid_count, port.address.slots.begin());
+  if (interfaces.empty()) return gid_index ? "no GID at btl_openib_gid_index" : "no IP address";
+  for (const auto& [address, interface] : interfaces) {
+    if (port.address.gid_count == kMaxGids) break;
+    port.interfaces[port.address.gid_count] = interface;
+    port.address.slots[port.address.gid_count++] = address.second;
+  }
+  port.rated_megabits = port.megabits;
   return {};
 }
 
@@ -77,11 +109,13 @@ Obstacle describe(Port& port, const ibv_device_attr& device, const PortWishes& w
            "; check the cable and, on InfiniBand, the subnet manager";
   }
   port.megabits = megabits(attributes);
+  port.max_queue_pairs = static_cast<uint32_t>(device.max_qp);
   port.largest_transfer = std::min(attributes.max_msg_sz, uint32_t{1} << 30);
   if (attributes.link_layer == IBV_LINK_LAYER_ETHERNET) {
-    return read_roce_addresses(port, attributes, device.phys_port_cnt);
+    return read_roce_addresses(port, static_cast<size_t>(attributes.gid_tbl_len) * device.phys_port_cnt,
+                               wishes.gid_index);
   }
-  return read_infiniband_address(port, attributes, wishes.partition);
+  return read_infiniband_address(port, attributes, wishes);
 }
 
 void note_obstacle(PortSurvey& survey, const std::string& text) {

@@ -12,7 +12,8 @@ namespace sm_ll::openib {
 struct PortWishes {
   PortList include;
   PortList exclude;
-  uint16_t partition = 0;  // 0 takes the port's first P_Key
+  uint16_t partition = 0;  // 0 allows all of the port's
+  std::optional<uint64_t> gid_index;
 };
 
 // Of a P_Key in decimal or hexadecimal. Empty if the text is none.

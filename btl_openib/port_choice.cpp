@@ -1,7 +1,10 @@
 #include "btl_openib/port_choice.hpp"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <tuple>
 
 #include "btl_openib/verbs.hpp"
@@ -12,6 +15,24 @@ namespace {
 int common_leading_bits(const Gid& one, const Gid& other) {
   const int high = std::countl_zero(be64toh(one.prefix ^ other.prefix));
   return high < 64 ? high : 64 + std::countl_zero(be64toh(one.guid ^ other.guid));
+}
+
+// Two limited members of a partition cannot talk to each other.
+std::optional<uint16_t> common_pkey(const PortAddress& ours, const PortAddress& theirs) {
+  for (const uint16_t own : ours.pkeys) {
+    for (const uint16_t other : theirs.pkeys) {
+      const bool same_partition = own != 0 && paths::partition_of(own) == paths::partition_of(other);
+      if (same_partition && ((own | other) & paths::kFullMember) != 0) return own;
+    }
+  }
+  return std::nullopt;
+}
+
+// Unlike rank % rails, the sum of its digits also spreads the ranks of one socket, which may all be even.
+size_t rail_of(size_t local_rank, size_t rails) {
+  size_t sum = 0;
+  for (; rails > 1 && local_rank != 0; local_rank /= rails) sum += local_rank % rails;
+  return sum % rails;
 }
 
 }  // namespace
@@ -39,11 +60,26 @@ int nearness(hwloc_topology_t topology, hwloc_const_cpuset_t rank, hwloc_const_c
   return hwloc_get_obj_covering_cpuset(topology, both.get())->depth;
 }
 
-const Port& best_port(std::span<const Port> ports) {
-  return *std::ranges::min_element(ports, {}, [](const Port& port) {
-    const uint64_t subnet = port.address.infiniband ? be64toh(port.address.slots[0].prefix) : 0;
-    return std::tuple(!port.address.infiniband, ~port.megabits, subnet, -port.nearness, port.name());
+const Port& choose_port(std::span<const Port> ports, unsigned local_rank, const FabricTest& joined) {
+  const auto subnet = [](const Port& port) {
+    return std::pair(!port.address.infiniband,
+                     port.address.infiniband ? be64toh(port.address.slots[0].prefix) : 0);
+  };
+  const Port& first = *std::ranges::min_element(ports, {}, [&](const Port& port) {
+    return std::tuple(!port.address.infiniband, ~port.rated_megabits, subnet(port), port.name());
   });
+  std::vector<const Port*> rails;
+  for (const Port& port : ports) {
+    if (subnet(port) == subnet(first)) rails.push_back(&port);
+  }
+  const auto cost = [](const Port* port) { return std::pair(~port->megabits, -port->nearness); };
+  std::ranges::sort(rails, {}, [&](const Port* port) { return std::pair(cost(port), port->name()); });
+  while (true) {
+    const auto equals = static_cast<size_t>(std::ranges::count(rails, cost(rails.front()), cost));
+    const Port* choice = rails[rail_of(local_rank, equals)];
+    if (choice == &first || joined(*choice, first)) return *choice;
+    std::erase(rails, choice);
+  }
 }
 
 IpKind ip_kind(const Gid& gid) {
@@ -52,21 +88,50 @@ IpKind ip_kind(const Gid& gid) {
   return IN6_IS_ADDR_LINKLOCAL(&address) ? IpKind::link_local : IpKind::v6;
 }
 
-std::optional<GidPair> choose_gids(const PortAddress& ours, const PortAddress& theirs) {
-  if (ours.infiniband != theirs.infiniband) return std::nullopt;
-  const auto cost = [](const GidPair& pair) {
-    return std::pair(ip_kind(pair.source), -common_leading_bits(pair.source, pair.destination));
+std::optional<paths::PathKey> choose_path(const Port& ours, const PortAddress& theirs,
+                                          const RouteTest& has_route) {
+  const std::optional<uint16_t> pkey = common_pkey(ours.address, theirs);
+  if (ours.address.infiniband != theirs.infiniband || !pkey) return std::nullopt;
+  const auto cost = [](const paths::PathKey& path) {
+    return std::pair(ip_kind(path.source), -common_leading_bits(path.source, path.destination));
   };
-  std::optional<GidPair> best;
-  for (const Gid& source : ours.gids()) {
+  std::optional<paths::PathKey> best;
+  for (size_t index = 0; index < ours.address.gid_count; ++index) {
+    const Gid& source = ours.address.slots[index];
     for (const Gid& destination : theirs.gids()) {
-      const bool joined =
-          ours.infiniband ? source.prefix == destination.prefix : ip_kind(source) == ip_kind(destination);
-      const GidPair pair{source, destination};
-      if (joined && (!best || cost(pair) < cost(*best))) best = pair;
+      const paths::PathKey path{source, destination, *pkey};
+      if (best && cost(*best) <= cost(path)) continue;
+      if (theirs.infiniband ? source.prefix == destination.prefix
+                            : ip_kind(source) == ip_kind(destination) &&
+                                  has_route(ours.interfaces[index], source, destination)) {
+        best = path;
+      }
     }
   }
   return best;
+}
+
+std::string to_text(const Gid& gid) {
+  const auto address = std::bit_cast<in6_addr>(gid);
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return ip_kind(gid) == IpKind::v4 ? inet_ntop(AF_INET, &address.s6_addr32[3], text.data(), text.size())
+                                    : inet_ntop(AF_INET6, &address, text.data(), text.size());
+}
+
+std::string pkey_text(uint16_t pkey) {
+  std::array<char, 4> digits{};
+  return "0x" + std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), pkey, 16).ptr);
+}
+
+std::string to_text(const PortAddress& address) {
+  std::string text = address.infiniband ? "InfiniBand" : "RoCE";
+  for (const Gid& gid : address.gids()) text += " " + to_text(gid);
+  if (!address.infiniband) return text;
+  text += ", P_Keys";
+  for (const uint16_t pkey : address.pkeys) {
+    if (pkey != 0) text += " " + pkey_text(pkey) + ((pkey & paths::kFullMember) == 0 ? " (limited)" : "");
+  }
+  return text;
 }
 
 }  // namespace sm_ll::openib

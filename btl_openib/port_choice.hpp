@@ -3,6 +3,7 @@
 
 #include <hwloc.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,10 +20,12 @@ struct Port {
   std::string device;
   uint8_t number = 1;
   unsigned megabits = 0;
+  unsigned rated_megabits = 0;  // does not fall when a link is degraded
   int nearness = 0;
   uint32_t largest_transfer = 0;
-  uint32_t interface_index = 0;  // of a RoCE port's link-local addresses
+  uint32_t max_queue_pairs = 0;  // of its device
   PortAddress address;
+  std::array<uint32_t, kMaxGids> interfaces{};  // the network interface of each GID, on RoCE
 
   std::string name() const { return device + ":" + std::to_string(number); }
 };
@@ -42,18 +45,24 @@ class PortList {
 // The depth of the smallest part of the machine that holds both sets of CPUs: greater is nearer.
 int nearness(hwloc_topology_t topology, hwloc_const_cpuset_t rank, hwloc_const_cpuset_t device);
 
-// Every rank must land on the same fabric, so kind, speed and subnet count before nearness.
-const Port& best_port(std::span<const Port> ports);
+using FabricTest = std::function<bool(const Port& one, const Port& other)>;
+
+// Every rank must land on one fabric: that of the first port by kind, rated speed, subnet and name. Of the
+// ports that are `joined` to that one, a node's ranks share the fastest and nearest.
+const Port& choose_port(std::span<const Port> ports, unsigned local_rank, const FabricTest& joined);
 
 enum class IpKind : uint8_t { v4, v6, link_local };  // in order of preference
 IpKind ip_kind(const Gid& gid);
 
-struct GidPair {
-  Gid source;
-  Gid destination;
-};
+using RouteTest = std::function<bool(uint32_t interface, const Gid& source, const Gid& destination)>;
 
-// Empty if the two ports cannot be on one fabric.
-std::optional<GidPair> choose_gids(const PortAddress& ours, const PortAddress& theirs);
+// Empty if the two ports cannot talk. `has_route` is asked only on RoCE.
+std::optional<paths::PathKey> choose_path(const Port& ours, const PortAddress& theirs,
+                                          const RouteTest& has_route);
+
+// For messages, such as "InfiniBand fe80::2, P_Keys 0xffff 0x1".
+std::string to_text(const PortAddress& address);
+std::string to_text(const Gid& gid);
+std::string pkey_text(uint16_t pkey);
 
 }  // namespace sm_ll::openib

@@ -1,51 +1,51 @@
-// The queues and buffers that all connections of a rank share.
+// The queues and buffers that all connections of a rank share. The link table's lock guards them.
 #pragma once
 
+#include <boost/circular_buffer.hpp>
 #include <span>
-#include <vector>
 
 #include "btl_openib/buffers.hpp"
 #include "btl_openib/port_choice.hpp"
+#include "btl_openib/receive_queue.hpp"
 #include "btl_openib/sender.hpp"
 #include "btl_openib/verbs.hpp"
 
 namespace sm_ll::openib {
 
+// A message that has left the completion queue, but not yet its receive buffer.
+struct Arrival {
+  Endpoint* peer;
+  ReceiveId id;
+  uint32_t bytes;
+  uint8_t tag;
+};
+
 class Queues {
  public:
-  Queues(const Port& port, ibv_pd* domain, size_t buffer_bytes);
+  Queues(const Port& port, ibv_pd* domain, ibv_comp_channel* events, size_t buffer_bytes, Sender::Dial dial);
 
-  void create_queue_pair(rdma_cm_id& id);
+  // Returns an errno. Needs no lock.
+  int create_queue_pair(rdma_cm_id& id, Lane lane) const;
 
-  // These two belong to whoever holds the transport's lock.
   Buffers& buffers() { return buffers_; }
   Sender& sender() { return sender_; }
+  boost::circular_buffer<Arrival>& arrivals() { return arrivals_; }
 
-  // The rest belongs to the thread that polls.
   size_t poll(std::span<ibv_wc> completions);
-  static bool is_receive(const ibv_wc& completion) { return (completion.wr_id & kReceiveMark) != 0; }
-  Bytes received(const ibv_wc& completion) const {
-    return {buffers_.receive_buffer(completion.wr_id >> 1), completion.byte_len};
+  size_t completion_capacity() const { return static_cast<size_t>(completions_->cqe); }
+  Bytes bytes_of(const Arrival& arrival) const {
+    return {receives_[arrival.id.lane()].buffer(arrival.id.buffer()), arrival.bytes};
   }
-  void recycle(const ibv_wc& completion) { recycle(completion.wr_id >> 1); }
+  void recycle(ReceiveId id) { receives_[id.lane()].recycle(id.buffer()); }
 
  private:
-  static constexpr uint64_t kReceiveMark = 1;  // A send's id is an aligned pointer, or 0.
-  static constexpr size_t kLargestRefill = 16;
-
-  void recycle(size_t buffer);
-
   ibv_pd* domain_;
   Buffers buffers_;
   MemoryRegion region_;
+  boost::circular_buffer<Arrival> arrivals_;  // has a place for each receive buffer
   CompletionQueue completions_;
-  SharedReceiveQueue receives_;
+  std::array<ReceiveQueue, 3> receives_;  // by Lane
   Sender sender_;
-
-  size_t refill_size_;
-  size_t spares_ = 0;
-  std::array<ibv_sge, kLargestRefill> spare_pieces_{};
-  std::array<ibv_recv_wr, kLargestRefill> spare_requests_{};
 };
 
 }  // namespace sm_ll::openib

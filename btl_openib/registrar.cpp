@@ -1,7 +1,6 @@
 #include "btl_openib/registrar.hpp"
 
 #include "btl_openib/counters.hpp"
-#include "mca/patches/registration_cache.hpp"
 
 namespace sm_ll::openib {
 namespace {
@@ -11,6 +10,7 @@ struct Entry {
   mca_rcache_base_registration_t cached;
   ibv_mr* region;
   Handle handle;
+  Handle marked_handle;  // A user's window may share these pages, and so the entry.
 };
 
 Entry& entry_of(mca_rcache_base_registration_t* cached) { return *reinterpret_cast<Entry*>(cached); }
@@ -23,26 +23,33 @@ unsigned verbs_access(int32_t access) {
     flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
   if ((access & MCA_RCACHE_ACCESS_REMOTE_ATOMIC) != 0)
     flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
+  // A window's owner sees no completion for a peer's writes, so those must land in order.
+  if ((flags & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) == 0)
+    flags |= IBV_ACCESS_RELAXED_ORDERING;
   return flags;
 }
 
 }  // namespace
 
-Registrar::Registrar(ibv_pd* domain) : domain_(domain) {
+Registrar::Registrar(ibv_pd* domain) : domain_(domain), cache_(create_cache()), watch_(*cache_) {}
+
+mca_rcache_base_module_t* Registrar::create_cache() {
   mca_rcache_base_resources_t resources{const_cast<char*>("sm_ll.openib"), this, sizeof(Entry), pin, unpin};
-  cache_.reset(mca_rcache_base_module_create("grdma", this, &resources));
-  if (!cache_)
+  mca_rcache_base_module_t* cache = mca_rcache_base_module_create("grdma", this, &resources);
+  if (cache == nullptr) {
     throw std::runtime_error("Open MPI's registration cache (rcache grdma) is missing or excluded");
-  flags_ = mca::watch_heap();
+  }
+  return cache;
 }
 
 Handle* Registrar::acquire(void* start, size_t bytes, uint32_t access) {
   const std::scoped_lock lock(mutex_);
+  if (watch_.has_lapsed()) evict_idle_locked();
   mca_rcache_base_registration_t* cached = nullptr;
   const auto try_register = [&] {
     last_error_ = 0;
-    return cache_->rcache_register(cache_.get(), start, bytes, flags_, static_cast<int32_t>(access),
-                                   &cached) == OPAL_SUCCESS;
+    return cache_->rcache_register(cache_.get(), start, bytes, watch_.registration_flags(),
+                                   static_cast<int32_t>(access), &cached) == OPAL_SUCCESS;
   };
   if (!try_register() && (last_error_ != ENOMEM || !evict_idle_locked() || !try_register())) {
     errno = last_error_;
@@ -55,6 +62,8 @@ void Registrar::release(const Handle& handle) {
   const std::scoped_lock lock(mutex_);
   cache_->rcache_deregister(cache_.get(), handle.entry);
 }
+
+Handle& Registrar::marked(const Handle& handle) { return entry_of(handle.entry).marked_handle; }
 
 bool Registrar::evict_idle() {
   const std::scoped_lock lock(mutex_);
@@ -82,7 +91,8 @@ int Registrar::pin(void* self, void* start, size_t bytes, mca_rcache_base_regist
     return OPAL_ERROR;  // OPAL_ERR_OUT_OF_RESOURCE would make the cache call rcache_evict.
   }
   entry_of(entry).region = region;
-  entry_of(entry).handle = {region->rkey, region->lkey, entry};
+  entry_of(entry).handle = {region->rkey, 0, region->lkey, entry};
+  entry_of(entry).marked_handle = {region->rkey, 1, region->lkey, entry};
   counters.registered_bytes += bytes;
   return OPAL_SUCCESS;
 }

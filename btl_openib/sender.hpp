@@ -1,67 +1,81 @@
-// Puts work on the links' send queues, in order, as far as queue entries and buffers last.
+// Puts each channel's work on its links' send queues, in order, as far as queue entries and buffers last.
 #pragma once
 
-#include <deque>
+#include <functional>
 #include <span>
 #include <vector>
 
+#include "btl_openib/limits.hpp"
 #include "btl_openib/link.hpp"
 
 namespace sm_ll::openib {
 
-inline constexpr uint32_t kSendQueueDepth = 128;
-inline constexpr uint32_t kInlineBytes = 92;  // fills a work request of 128 bytes on mlx5
 inline constexpr size_t kSendCompletions = 2048;
+inline constexpr uint8_t kCloseTag = MCA_BTL_TAG_BTL;
 
 using Bytes = std::span<const std::byte>;
 
-// Not thread-safe. Calls nothing above it: finished work waits for take_finished().
+// Not thread-safe. Calls nothing of Open MPI's: finished work waits for take_finished().
 class Sender {
  public:
-  Sender(Buffers& buffers, uint32_t buffer_key, uint32_t largest_transfer);
+  using Dial = std::function<void(Link&)>;
+
+  Sender(Buffers& buffers, uint32_t buffer_key, uint32_t largest_transfer, Dial dial);
 
   // Sends at once, or returns false and keeps nothing.
-  bool try_send(Link& link, uint8_t tag, Bytes header, Bytes payload);
+  bool try_send(Endpoint& peer, uint8_t tag, Bytes header, Bytes payload);
 
   // True if it was a message and went out at once, in which case the caller still owns it.
   bool submit(Work& work);
 
-  void flush(Link& link);
+  void flush(Channel& channel);
   void flush_stalled();
+  static Link& link_for(const Work& work);
 
-  // Takes the work request id of a send queue's completion.
-  void retire(uint64_t request_id);
+  // Asks for a completion that covers all which the link has in flight.
+  void confirm(Link& link);
+  void try_send_close(Link& link);
 
-  void finish(Work& work) { finished_.push_back(&work); }
-  Work* take_finished() { return finished_.empty() ? nullptr : finished_.pop(); }
-  bool needs_attention() const { return !finished_.empty() || !stalled_.empty(); }
+  // Takes the work request id of a send queue's completion, and returns its link.
+  Link& retire(uint64_t request_id);
 
   // Whether that request was an RDMA operation.
   static bool is_transfer(uint64_t request_id);
 
+  // The ids of the link's requests that still await their completions.
+  std::vector<uint64_t> requests_of(const Link& link) const;
+
+  void note_use(Link& link) { link.last_used = ++uses_; }
+  void finish(Work& work) { finished_.push_back(work); }
+  Work* take_finished() { return finished_.empty() ? nullptr : &finished_.pop(); }
+
  private:
   // One for each completion to come, so that the completion queue cannot overflow.
   struct Ticket {
-    Link* link;
-    Work* transfer;
-    std::byte* buffer;
-    uint32_t step_bytes;
-    uint32_t covers;  // how many entries of the send queue it frees
+    Link* link = nullptr;  // null while it is free
+    Work* transfer = nullptr;
+    std::byte* buffer = nullptr;
+    uint32_t step_bytes = 0;
+    uint32_t posted = 0;  // its channel's count
+    uint8_t covers = 0;   // how many entries of the send queue it frees
   };
 
   bool has_room(const Link& link) const;
+  bool may_post(Link& link);
   bool post_message(Link& link, uint8_t tag, Bytes header, Bytes payload);
-  bool post_message(Work& work);
-  bool post_step(Work& work);
+  bool post_message(Link& link, Message& message);
+  bool post_step(Link& link, Work& work);
   void post_buffer(Link& link, uint8_t tag, std::byte* buffer, size_t bytes);
   void post(Link& link, ibv_send_wr& request, const Ticket* ticket);
 
   Buffers& buffers_;
   uint32_t buffer_key_;
   uint32_t largest_transfer_;
+  Dial dial_;
+  uint64_t uses_ = 0;
   std::vector<Ticket> tickets_;
   std::vector<Ticket*> free_tickets_;
-  std::deque<Link*> stalled_;
+  boost::intrusive::list<Channel> stalled_;
   WorkQueue finished_;
 };
 

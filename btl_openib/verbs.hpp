@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <memory>
+#include <string>
 #include <system_error>
 
 namespace sm_ll::openib {
@@ -27,11 +28,16 @@ inline void destroy_id_and_queue_pair(rdma_cm_id* id) {
 }
 
 using ProtectionDomain = Owned<ibv_pd, ibv_dealloc_pd>;
+using CompletionChannel = Owned<ibv_comp_channel, ibv_destroy_comp_channel>;
 using CompletionQueue = Owned<ibv_cq, ibv_destroy_cq>;
 using SharedReceiveQueue = Owned<ibv_srq, ibv_destroy_srq>;
 using MemoryRegion = Owned<ibv_mr, ibv_dereg_mr>;
 using EventChannel = Owned<rdma_event_channel, rdma_destroy_event_channel>;
 using ConnectionId = Owned<rdma_cm_id, destroy_id_and_queue_pair>;
+
+inline std::string failure_of(const char* call, int error) {
+  return std::string(call) + ": " + std::generic_category().message(error);
+}
 
 // Verbs calls return an errno; rdma_cm calls return -1 and set it.
 inline void check(int status, const char* call) {
@@ -42,6 +48,17 @@ template <class Object>
 Object* made(Object* object, const char* call) {
   check(object == nullptr ? -1 : 0, call);
   return object;
+}
+
+inline ConnectionId new_id(rdma_event_channel* channel, void* context) {
+  rdma_cm_id* id = nullptr;
+  check(rdma_create_id(channel, &id, context, RDMA_PS_TCP), "rdma_create_id");
+  return ConnectionId(id);
+}
+
+template <class Value>
+void set_option(rdma_cm_id& id, int level, int name, Value value) {
+  check(rdma_set_option(&id, level, name, &value, sizeof value), "rdma_set_option");
 }
 
 }  // namespace sm_ll::openib

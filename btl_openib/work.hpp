@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <boost/intrusive/slist.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -11,7 +12,7 @@
 
 namespace sm_ll::openib {
 
-struct Link;
+struct Channel;
 
 // Its first piece is the header, or all of it; a second piece is the user's own data. They are copied only
 // when the message is posted, so a waiting message takes nothing from the pool.
@@ -27,6 +28,7 @@ struct Message {
   std::span<const std::byte> piece(size_t index) const {
     return {static_cast<const std::byte*>(segments[index].seg_addr.pval), segments[index].seg_len};
   }
+  size_t size() const { return segments[0].seg_len + segments[1].seg_len; }
 };
 
 // Whom to tell when a transfer is done.
@@ -51,55 +53,56 @@ struct Transfer {
   size_t done = 0;
 };
 
-// Trivial to construct: whoever makes one sets the member of the union that `opcode` calls for.
+// Whoever takes one from the pool sets the member of the union that `opcode` calls for.
 struct Work {
   union {
     Message message;  // first, so that a descriptor's address is its Work's
     Transfer transfer;
   };
-  ibv_wr_opcode opcode;
-  Link* link;
-  Work* next = nullptr;
+  ibv_wr_opcode opcode = IBV_WR_SEND_WITH_IMM;
+  Channel* channel = nullptr;
+  boost::intrusive::slist_member_hook<> hook;
   std::vector<std::byte> overflow;  // a first piece that could be neither refused nor given a buffer
 
-  Work(ibv_wr_opcode what, Link& where) : opcode(what), link(&where) {}
+  Work() {}  // NOLINT(modernize-use-equals-default): that would be deleted, because of the union
   bool is_message() const { return opcode == IBV_WR_SEND_WITH_IMM; }
   static Work& of(mca_btl_base_descriptor_t* descriptor) { return *reinterpret_cast<Work*>(descriptor); }
 };
 
 // Owns what it holds.
-class WorkQueue {
+class WorkQueue
+    : public boost::intrusive::slist<Work,
+                                     boost::intrusive::member_hook<Work, decltype(Work::hook), &Work::hook>,
+                                     boost::intrusive::cache_last<true>> {
  public:
-  WorkQueue() = default;
-  WorkQueue(const WorkQueue&) = delete;
-  WorkQueue& operator=(const WorkQueue&) = delete;
-  ~WorkQueue() {
-    while (!empty()) delete pop();
+  ~WorkQueue() { clear_and_dispose(std::default_delete<Work>()); }
+
+  Work& pop() {
+    Work& work = front();
+    pop_front();
+    return work;
+  }
+};
+
+// Keeps used records, so that a message allocates only while more wait than ever did.
+class WorkPool {
+ public:
+  Work& take(ibv_wr_opcode opcode, Channel& channel) {
+    Work& work = spares_.empty() ? *new Work : spares_.pop();
+    work.opcode = opcode;
+    work.channel = &channel;
+    return work;
   }
 
-  bool empty() const { return size_ == 0; }
-  size_t size() const { return size_; }
-  Work& front() const { return *head_; }
-
-  void push_back(Work* work) {
-    (empty() ? head_ : tail_->next) = work;
-    tail_ = work;
-    ++size_;
-  }
-  void push_front(Work* work) {
-    if (empty()) tail_ = work;
-    work->next = std::exchange(head_, work);
-    ++size_;
-  }
-  Work* pop() {
-    --size_;
-    return std::exchange(head_, head_->next);
+  void give_back(Work& work) {
+    if (spares_.size() < kMaxSpares && work.overflow.empty()) return spares_.push_front(work);
+    delete &work;
   }
 
  private:
-  Work* head_ = nullptr;
-  Work* tail_ = nullptr;
-  size_t size_ = 0;
+  static constexpr size_t kMaxSpares = 1024;
+
+  WorkQueue spares_;
 };
 
 }  // namespace sm_ll::openib

@@ -5,6 +5,8 @@
 #include "btl_openib/buffers.hpp"
 #include "btl_openib/locked_memory.hpp"
 #include "btl_openib/port.hpp"
+#include "btl_openib/reach.hpp"
+#include "mca/compat/parameter_value.hpp"
 #include "paths/client.hpp"
 #include "paths/status.hpp"
 
@@ -13,7 +15,7 @@ namespace {
 
 using openib::Port;
 
-Finding ports(const openib::PortSurvey& survey) {
+Finding ports(const openib::PortSurvey& survey, const std::string& paths_directory) {
   Finding finding{"rdma_ports", Status::ok, "", "", {{"usable", survey.usable.size()}}};
   if (survey.usable.empty()) {
     finding.status = Status::note;
@@ -22,12 +24,14 @@ Finding ports(const openib::PortSurvey& survey) {
     return finding;
   }
   for (const Port& port : survey.usable) {
-    finding.text += port.name() + (port.address.infiniband ? " InfiniBand " : " RoCE ") +
-                    std::to_string(port.megabits) + " Mb/s, ";
+    finding.text +=
+        port.name() + " (" + openib::to_text(port.address) + ") " + std::to_string(port.megabits) + " Mb/s, ";
   }
-  const std::string best = openib::best_port(survey.usable).name();
+  const std::string best = openib::choose_port(survey.usable, 0, [&](const Port& one, const Port& other) {
+                             return openib::share_a_fabric(one, other, paths_directory);
+                           }).name();
   finding.facts["chosen"] = best;
-  finding.text += "of which an unbound rank takes " + best;
+  finding.text += "of which the first unbound rank takes " + best;
   if (!survey.obstacles.empty()) finding.text += ". Left out: " + survey.obstacles;
   return finding;
 }
@@ -55,8 +59,7 @@ Finding locked_memory(const OpenMpi& open_mpi, bool has_port) {
   return finding;
 }
 
-Finding path_cache(const OpenMpi& open_mpi, bool has_infiniband) {
-  const std::string directory = open_mpi.text("btl_openib_paths_dir", paths::kDefaultDirectory);
+Finding path_cache(const std::string& directory, bool has_infiniband) {
   Finding finding{"path_cache", Status::ok, "", "", {{"directory", directory}, {"state", "serving"}}};
   try {
     const std::vector<paths::PortStatus> served = paths::ask_status(directory);
@@ -86,7 +89,8 @@ std::vector<Finding> examine_fabric(const OpenMpi& open_mpi) {
     return {{"rdma_ports", Status::problem, "btl_openib_pkey is \"" + pkey + "\"", "Set it to 0 to 0xffff."}};
   }
   const openib::PortWishes wishes{openib::PortList(open_mpi.text("btl_openib_if_include")),
-                                  openib::PortList(open_mpi.text("btl_openib_if_exclude")), *partition};
+                                  openib::PortList(open_mpi.text("btl_openib_if_exclude")), *partition,
+                                  mca::parse_number(open_mpi.text("btl_openib_gid_index"))};
   if (!wishes.include.empty() && !wishes.exclude.empty()) {
     return {{"rdma_ports", Status::problem, "btl_openib_if_include and btl_openib_if_exclude are both set",
              "Set only one."}};
@@ -94,8 +98,9 @@ std::vector<Finding> examine_fabric(const OpenMpi& open_mpi) {
   const openib::PortSurvey survey = openib::survey_ports(wishes);
   const bool has_infiniband =
       std::ranges::any_of(survey.usable, [](const Port& port) { return port.address.infiniband; });
-  return {ports(survey), locked_memory(open_mpi, !survey.usable.empty()),
-          path_cache(open_mpi, has_infiniband)};
+  const std::string directory = open_mpi.text("btl_openib_paths_dir", paths::kDefaultDirectory);
+  return {ports(survey, directory), locked_memory(open_mpi, !survey.usable.empty()),
+          path_cache(directory, has_infiniband)};
 }
 
 }  // namespace sm_ll::info

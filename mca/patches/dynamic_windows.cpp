@@ -2,9 +2,6 @@
 
 #include <utility>
 
-#include "mca/compat/open_mpi.hpp"
-#include "ompi/win/win.h"
-
 namespace sm_ll::mca {
 namespace {
 
@@ -15,16 +12,12 @@ constexpr uint64_t kFromLockToLength = 16;
 thread_local RemoteWord locked;
 thread_local RemoteWord region_lock;
 
-bool has_dynamic_window() {
-  for (int index = 0; index < opal_pointer_array_get_size(&ompi_mpi_windows); ++index) {
-    const auto* window = static_cast<ompi_win_t*>(opal_pointer_array_get_item(&ompi_mpi_windows, index));
-    if (window != nullptr && window != &ompi_mpi_win_null.win && window->w_flavor == MPI_WIN_FLAVOR_DYNAMIC)
-      return true;
-  }
-  return false;
-}
+thread_local bool creating_dynamic_window = false;
 
 }  // namespace
+
+bool is_creating_dynamic_window() { return creating_dynamic_window; }
+void note_creating_dynamic_window(bool creating) { creating_dynamic_window = creating; }
 
 void note_compare_and_swap(RemoteWord word, uint64_t expected, uint64_t value) {
   locked = expected == 0 && value == kExclusive ? word : RemoteWord{};
@@ -40,7 +33,7 @@ uint64_t bits_to_hide(RemoteWord word, uint64_t operand) {
   if (word == locked) locked = {};
   if (word != region_lock) return 0;
   region_lock = {};
-  return OMPI_MAJOR_VERSION < 5 && operand == 1 && has_dynamic_window() ? kExclusive : 0;
+  return operand == 1 ? kExclusive : 0;
 }
 
 }  // namespace sm_ll::mca

@@ -1,6 +1,8 @@
 // Open MPI's cache of pinned pages, which is right only while it hears of all memory that the process frees.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "mca/compat/open_mpi.hpp"
@@ -8,9 +10,30 @@
 
 namespace sm_ll::mca {
 
-// UCX's libucm, once loaded, replaces sbrk by a system call of its own. Open MPI, which watches brk, then
-// misses that the heap has shrunk, and the device goes on using the old pages. This leads sbrk back to brk.
-// Call it after creating a cache. It returns the flags to register with, which bypass the cache if it failed.
-uint32_t watch_heap();
+// Open MPI hears of it by overwriting the start of munmap, brk and their kin. So does UCX's libucm:
+//  - Loaded earlier, it keeps sbrk, which then no longer calls brk. We lead sbrk back there.
+//  - Loaded later, as by osc/ucx, it takes them all. We have it pass its events on.
+// If neither helps, registrations bypass the cache. Not thread-safe.
+class MemoryWatch {
+ public:
+  explicit MemoryWatch(mca_rcache_base_module_t& cache);
+  MemoryWatch(const MemoryWatch&) = delete;
+  MemoryWatch& operator=(const MemoryWatch&) = delete;
+  ~MemoryWatch();
+
+  // Call before each registration. True if the cache may have missed something, and must be emptied.
+  bool has_lapsed();
+
+  uint32_t registration_flags() const { return flags_; }
+
+ private:
+  using Code = std::array<std::byte, 24>;
+
+  mca_rcache_base_module_t& cache_;
+  const Code* munmap_;
+  Code known_code_;
+  bool hears_ucx_ = false;
+  uint32_t flags_ = 0;
+};
 
 }  // namespace sm_ll::mca

@@ -6,12 +6,13 @@
 
 #include "mca/compat/messages.hpp"
 #include "mca/compat/open_mpi.hpp"
+#include "mca/patches/dynamic_windows.hpp"
 #include "ompi/mca/osc/base/base.h"
 
 namespace sm_ll::mca {
 namespace {
 
-constexpr int kLastFaultyRelease = 4;  // 4.1.5 reads where it stores.
+constexpr int kLastFaultyRelease = 4;  // 4.1.5 reads where it stores, and has working dynamic windows.
 
 // As osc/rdma lays an entry out. A node's leader is its lowest rank, and nodes are in their leaders' order.
 struct Place {
@@ -69,7 +70,9 @@ template <class Info>
 int select_and_mend(ompi_win_t* window, void** base, size_t bytes, int unit, MPI_Comm all, Info* info,
                     int flavor, int* model) {
   first_registered = nullptr;
+  note_creating_dynamic_window(flavor == MPI_WIN_FLAVOR_DYNAMIC);
   const int status = stock_select(window, base, bytes, unit, all, info, flavor, model);
+  note_creating_dynamic_window(false);
   auto* map = static_cast<Place*>(first_registered);
   if (status == OMPI_SUCCESS && ompi_comm_size(all) > 3 && ompi_group_have_remote_peers(all->c_local_group)) {
     guarded([&] { mend(all, map); });

@@ -5,32 +5,18 @@
 
 #include <csignal>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 
+#include "tests/cluster/flags.hpp"
 #include "tests/mpi/harness/test.hpp"
 
 namespace sm_ll::mpi_test {
 namespace {
 
 constexpr int kLarge = 600'000;
-constexpr int kLargestEager = 16 * kKiB;
+constexpr int kMaxEager = 16 * kKiB;
 
 int remote_peer() { return (rank_in() + size_of() / 2) % size_of(); }
 bool leads() { return rank_in() < size_of() / 2; }
-
-// A file that both guests and the host can see, to signal without MPI.
-std::filesystem::path flag(const char* name) {
-  const char* folder = std::getenv("OMPI_SM_LL_FLAGS");
-  if (folder == nullptr) fail("OMPI_SM_LL_FLAGS is not set: run this through tests/cluster/scenarios.py");
-  return std::filesystem::path(folder) / name;
-}
-
-void raise_flag(const char* name) { std::ofstream{flag(name)}; }
-
-void stay_outside_until(const char* name) {
-  while (!exists(flag(name))) sleep_for(0.02);
-}
 
 void exchange_typical_sizes(int peer, uint64_t key) {
   Transfers transfers;
@@ -42,8 +28,8 @@ void exchange_typical_sizes(int peer, uint64_t key) {
 }
 
 TEST(Fabric, BothSendBeforeTheyReceive) {
-  for (int index = 0; index < 3; ++index) send_checked(kLargestEager, key_of(index), remote_peer());
-  for (int index = 0; index < 3; ++index) receive_checked(kLargestEager, key_of(index), remote_peer());
+  for (int index = 0; index < 3; ++index) send_checked(kMaxEager, key_of(index), remote_peer());
+  for (int index = 0; index < 3; ++index) receive_checked(kMaxEager, key_of(index), remote_peer());
 }
 
 // Strided messages need a buffer at once and get refused; the others must not overtake them.
@@ -146,8 +132,8 @@ TEST(Pinning, OnlyTheBuffersOfLargeMessages) {
   const Pages fresh;
   const uint64_t registered = counter("btl_openib_registered_bytes");
   const uint64_t fetched = counter("btl_openib_rdma_bytes");
-  if (leads()) send_checked(kLargestEager, 1, remote_peer());
-  if (!leads()) receive_checked(kLargestEager, 1, remote_peer());
+  if (leads()) send_checked(kMaxEager, 1, remote_peer());
+  if (!leads()) receive_checked(kMaxEager, 1, remote_peer());
   EXPECT_EQ(counter("btl_openib_registered_bytes"), registered);
   fresh.pass(2);
   fresh.pass(3);
@@ -163,13 +149,13 @@ TEST(Pinning, MessageLongerThanThePortAllows) {
 
 // Rank 2 leaves MPI, and rank 0 sends it more than its receive queue and rank 0's pool hold.
 TEST(Paused, ReceiverStallsNeitherOtherPairsNorItsWindow) {
-  constexpr int kMessages = 600;
+  constexpr int kMessages = 1400;
   int64_t* word = nullptr;
   MPI_Win window = MPI_WIN_NULL;
   MPI_Win_allocate(sizeof *word, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &word, &window);
   *word = 40;
   MPI_Barrier(MPI_COMM_WORLD);
-  const auto size = [](int index) { return index % 8 == 0 ? 5000 : index % 8 * 30; };
+  const auto size = [](int index) { return index % 32 == 0 ? 5000 : index % 8 * 30; };
   Transfers transfers;
   if (rank_in() == 2) {
     transfers.send(8, 1, 0, 1, MPI_Issend);
@@ -196,6 +182,44 @@ TEST(Paused, ReceiverStallsNeitherOtherPairsNorItsWindow) {
   transfers.finish();
   EXPECT_EQ(*word, rank_in() == 2 ? 42 : 40);
   MPI_Win_free(&window);
+}
+
+// Far more than there are large receive buffers.
+TEST(Paused, ReceiverTakesHundredsOfSmallMessages) {
+  constexpr int kMessages = 700;
+  if (rank_in() == 0) {
+    for (int index = 0; index < kMessages; ++index) send_checked(index, key_of(index), 2);
+    raise_flag("taken");
+  }
+  stay_outside_until("taken");
+  for (int index = 0; rank_in() == 2 && index < kMessages; ++index) receive_checked(index, key_of(index), 0);
+}
+
+// osc/rdma's own accesses to a dynamic window's lock look just like these, and openib alters what they fetch.
+TEST(DynamicWindows, LeaveTheUsersAtomicsAlone) {
+  MPI_Win dynamic = MPI_WIN_NULL;
+  MPI_Win window = MPI_WIN_NULL;
+  alignas(8) std::array<int64_t, 3> words{};
+  MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &dynamic);
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "acc_single_intrinsic", "true");  // so that the device does the atomics
+  MPI_Win_create(words.data(), sizeof words, sizeof words[0], info, MPI_COMM_WORLD, &window);
+  MPI_Info_free(&info);
+  const int64_t zero = 0;
+  const int64_t top_bit = INT64_MIN;
+  const int64_t one = 1;
+  int64_t fetched = 0;
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, remote_peer(), 0, window);
+  MPI_Compare_and_swap(&top_bit, &zero, &fetched, MPI_INT64_T, remote_peer(), 0, window);
+  MPI_Win_flush(remote_peer(), window);
+  MPI_Get(&fetched, 1, MPI_INT64_T, remote_peer(), 2, 1, MPI_INT64_T, window);
+  MPI_Win_flush(remote_peer(), window);
+  MPI_Fetch_and_op(&one, &fetched, MPI_INT64_T, remote_peer(), 0, MPI_SUM, window);
+  MPI_Win_unlock(remote_peer(), window);
+  EXPECT_EQ(fetched, top_bit);
+  MPI_Win_free(&window);
+  MPI_Win_free(&dynamic);
 }
 
 // Returns how many bytes this rank's put moved through the device.

@@ -2,20 +2,19 @@
 
 import os
 import re
-import shlex
-import sys
-import tempfile
 import time
 import unittest
-from pathlib import Path
 
 import bed
 import compare_with_ucx
+from jobs import PROGRAMS, SECONDS, OnGuests, by_guest, preloaded
 
-SECONDS = 600
-PROGRAMS = os.environ["BUILD"] + "/tests"
+if "UMAD2SIM" in os.environ:
+    from infiniband import InfiniBand  # noqa: F401
+
 HAS_NODE_PARTS = os.environ["BTLS"].startswith("sm_ll")
 MESSAGES = "Sizes.OddAlignments:Sizes.ManyOfMixed*:Matching.AnySource*:Backlog.ManySends*"
+ONE_MESSAGE = f"{PROGRAMS}/cluster/one_message"
 # Without CAP_IPC_LOCK, root is bound by the locked-memory limit like anyone else.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock"]
 
@@ -29,53 +28,13 @@ def with_limit(limit: str) -> list[str]:
     return ["prlimit", f"--memlock={limit}", *UNPRIVILEGED]
 
 
-def by_guest(first: list[str], second: list[str]) -> list[str]:
-    """Each guest's words before a program. Debian's mpirun 5.0.7 crashes if given two programs."""
-    script = f'[ "$(uname -n)" = guest1 ] && exec {shlex.join(first)} "$@"; exec {shlex.join(second)} "$@"'
-    return ["sh", "-c", script, "sh"]
-
-
-class Scenarios(unittest.TestCase):
-    guests: bed.Bed
-
+class Scenarios(OnGuests):
     @classmethod
     def setUpClass(cls) -> None:
-        cls.guests = cls.enterClassContext(bed.running())
+        super().setUpClass()
         # The address that the guests share comes at another index of each GID table.
         cls.run_on(2, "ip address flush dev eth1 scope global && ip address add 192.168.7.2/24 dev eth1 && "
                       "ip address add 10.1.0.2/24 dev eth1")
-
-    @classmethod
-    def run_on(cls, guest: int, script: str) -> str:
-        job = cls.guests.start(guest, ["sh", "-c", script])
-        assert job.wait(SECONDS) == 0, job.output()
-        return job.output()
-
-    def setUp(self) -> None:
-        self.flags = Path(tempfile.mkdtemp(dir=self.guests.folder))
-        started = time.monotonic()
-        self.addCleanup(lambda: print(f"({time.monotonic() - started:.0f} s) ", end="", file=sys.stderr))
-
-    def start(self, *arguments: str, **parameters: str) -> bed.Job:
-        settings = {"btl": os.environ["BTLS"], **parameters}
-        words = [word for item in settings.items() for word in ("--mca", *item)]
-        # mpirun hands OMPI_* variables to every rank.
-        return self.guests.mpirun([*words, *arguments], {"OMPI_SM_LL_FLAGS": str(self.flags)})
-
-    def passes(self, job: bed.Job) -> None:
-        status = job.wait(SECONDS)
-        # mpirun warns if its agent happens to run first after the fork, and has by then done the same itself.
-        warning = r".*plm:rsh: Warning: setpgid.* failed in parent with errno=Permission denied.*\n"
-        output = re.sub(warning, "", job.output())
-        self.assertEqual((status, output), (0, ""), output)
-
-    def fails(self, job: bed.Job, pattern: str) -> list[str]:
-        """Returns our messages, of which each host may give one."""
-        self.assertNotEqual(job.wait(SECONDS), 0, job.output())
-        messages = re.findall(r"^sm_ll on (guest\d): (.*)", job.output(), re.MULTILINE)
-        self.assertTrue(any(re.search(pattern, text) for _, text in messages), job.output())
-        self.assertEqual(len(messages), len(dict(messages)), job.output())
-        return [text for _, text in messages]
 
     def start_traffic(self, **parameters: str) -> bed.Job:
         job = self.start("-np", "4", *tests("Faults.TrafficUntilToldToStop"), **parameters)
@@ -102,10 +61,43 @@ class Scenarios(unittest.TestCase):
                                "--zero=lane_messages", "--thread-multiple", pml_sm_ll_enable="0"))
 
     def test_between_nodes_with_stock_parameters(self) -> None:
-        self.passes(self.start("-np", "4", *tests("Fabric.*:Pinning.*:Paused.*:WindowReach.*"),
-                               btl_openib_if_include="mlx5_0,rxe0:1", btl_openib_allow_ib="true",
-                               btl_openib_receive_queues="S,65536,256", btl_openib_eager_limit="32768",
-                               btl_openib_cpc_include="rdmacm", btl_openib_ib_timeout="20"))
+        # This file takes the place of Debian's, so osc/ucx loads UCX after openib has started.
+        (self.flags / "parameters").write_text("btl_openib_cpc_include = rdmacm\n")
+        job = self.start("-np", "4", *tests("Fabric.*:Pinning.*:Paused.*:DynamicWindows.*:WindowReach.*"),
+                         btl_openib_if_include="mlx5_0,rxe0:1", btl_openib_allow_ib="true",
+                         btl_openib_receive_queues="S,65536,256", btl_openib_eager_limit="32768",
+                         mca_base_param_files=str(self.flags / "parameters"), btl_openib_ib_timeout="20")
+        self.assertRegex(self.output_of(job), r"\Asm_ll on guest1: openib: .* no effect here: "
+                         r"btl_openib_cpc_include, btl_openib_eager_limit, btl_openib_receive_queues.\n\Z")
+
+    def test_two_queue_pairs_for_each_of_eight_ranks(self) -> None:
+        program = tests("RandomTraffic.*:FewQueuePairs.*", "btl_openib_closed_connections")
+        self.passes(self.start("-np", "8", *program, btl_openib_max_queue_pairs="2"))
+
+    def test_small_messages_take_no_allocation_and_no_lock(self) -> None:
+        output = self.output_of(self.start("-np", "2", f"{PROGRAMS}/cluster/small_path"))
+        self.assertRegex(output, r"connecting: [1-9]\d* allocations, [1-9]\d* locks\n"
+                                 r"connected: 0 allocations, 0 locks\n")
+
+    def test_passing_faults_only_delay(self) -> None:
+        # The caller hears "unreachable", then "rejected". The GID's index is that of the IPv4 address.
+        ranks = by_guest([*preloaded({"FAULTS": "unreachable"}), "OMPI_MCA_btl_openib_gid_index=1"],
+                         preloaded({"FAULTS": "reject withdrawn"}))
+        output = self.output_of(self.start("-np", "2", *ranks, ONE_MESSAGE, btl_base_verbose="10",
+                                           btl_openib_traffic_class="104"))
+        faults = re.findall(r"preload: fault (\w+)", output)
+        self.assertCountEqual(faults, ["unreachable", "reject", "withdrawn"])
+        self.assertEqual(re.findall(r"traffic_class=(\d+)", output), ["104", "104"], output)
+
+    def test_ports_that_do_not_reach_are_left_to_tcp(self) -> None:
+        self.addCleanup(self.run_on, 2, "ip address add 10.1.0.2/24 dev eth1")
+        self.addCleanup(self.run_on, 2, "ip address add 192.168.7.2/24 dev eth1")
+        # The second guest is left first with an address in another network, then with none.
+        for change in ("del 10.1.0.2/24 dev eth1", "flush dev eth1 scope global"):
+            self.run_on(2, f"ip address {change}")
+            job = self.start("-np", "2", ONE_MESSAGE, btl=os.environ["BTLS"] + ",tcp",
+                             btl_tcp_if_include="eth0")
+            self.assertEqual(self.output_of(job), "rank 1 has received the right data\n")
 
     def test_heap_shrinks_while_ucx_is_loaded(self) -> None:
         # The first test pins pages of the heap and frees them. The second gets new ones in their place.
@@ -117,9 +109,10 @@ class Scenarios(unittest.TestCase):
                                *tests("Windows.Fence", "btl_openib_atomics")))
 
     def test_site_check(self) -> None:
-        job = self.start("-np", "2", "sm_ll-check")
-        self.assertEqual(job.wait(SECONDS), 0, job.output())
-        self.assertRegex(job.output(), r"passed on 2 ranks. RDMA moved 8\d{6} bytes directly and 0 through")
+        output = self.output_of(self.start("-np", "2", *preloaded({"SHOW_PINS": 1}), "sm_ll-check"))
+        self.assertRegex(output, r"passed on 2 ranks. RDMA moved 8\d{6} bytes directly and 0 through")
+        # Only messages' buffers are pinned with relaxed ordering.
+        self.assertEqual(set(re.findall(r"preload: pins (.*)", output)), {"local relaxed", "window strict"})
 
     def test_outage_and_stranger(self) -> None:
         job = self.start_traffic()
@@ -156,10 +149,10 @@ class Scenarios(unittest.TestCase):
         self.fails(job, r"ibv_reg_mr.*limit \(ulimit -l\) is 40 KiB.*needs at least 64 KiB")
 
     def test_queue_pairs_run_out(self) -> None:
-        # Two protection domains, a memory region and the two shared queues.
+        # Two protection domains, a memory region, and the four shared queues with their channel.
         self.run_on(2, "mount -t cgroup2 none /sys/fs/cgroup  && cd /sys/fs/cgroup && "
                        "echo +rdma >cgroup.subtree_control && mkdir few && "
-                       "echo rxe0 hca_object=5 >few/rdma.max")
+                       "echo rxe0 hca_object=7 >few/rdma.max")
         confined = ["sh", "-c", 'echo $$ >/sys/fs/cgroup/few/cgroup.procs && exec "$@"', "sh"]
         job = self.start("-np", "2", *by_guest([], confined), *tests("Pairs.*"))
         self.fails(job, r"guest2 .* cannot connect to rank 0 on guest1: rdma_create_qp.*out of queue pairs")
@@ -178,4 +171,6 @@ class Scenarios(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main(verbosity=2)
+    with bed.running() as guests:
+        os.environ[bed.BED_VARIABLE] = str(guests.folder)
+        unittest.main(verbosity=2)

@@ -33,12 +33,3 @@ add_simulator_test(load ${python} on_opensm.py Load)
 add_simulator_test(several_paths ${python} on_opensm.py Paths)
 add_simulator_test(ports ${python} on_opensm.py Ports)
 add_simulator_test(faults ${python} on_opensm.py Faults)
-
-if(TARGET mca_btl_openib)
-  add_executable(paths_one_message one_message.c)
-  target_link_libraries(paths_one_message PRIVATE openmpi)
-  add_simulator_test(in_guests sh -c ". \"$0\" && exec \"$@\"" ${SM_LL_ENV_SH} ${python} in_guests.py)
-  set_property(TEST paths.in_guests APPEND PROPERTY ENVIRONMENT
-               PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cluster ONE_MESSAGE=$<TARGET_FILE:paths_one_message>)
-  set_tests_properties(paths.in_guests PROPERTIES TIMEOUT 900 PROCESSORS 2)
-endif()
