@@ -14,7 +14,7 @@ constexpr float kShareLostToTrials = 0.02F;
 constexpr float kHopelessFactor = 2;
 constexpr float kChangeThatEndsPeriod = 1.5F;
 // CMA leaves half of the data in the sender's cache, which costs later, outside our timing.
-constexpr float kCmaHandicap = 1.15F;
+constexpr float kCmaHandicap = 1.3F;
 constexpr auto kHandlingOfAPiece = 100ns;
 
 }  // namespace
