@@ -94,7 +94,8 @@ class MatchQueue {
       Matchable, boost::intrusive::member_hook<Matchable, decltype(Matchable::hook_), &Matchable::hook_>,
       boost::intrusive::constant_time_size<false>>;
 
-  static constexpr int kLookedAtFirst = 8;
+  // Enough for a halo exchange. Indexing allocates, and costs about as much as this many steps.
+  static constexpr int kLookedAtFirst = 48;
   // A receive is filed under its pattern and a message asks for four. A message is filed under three, and
   // a receive asks for its own; the fourth, two wildcards, always takes the oldest.
   static constexpr size_t kKeysPerEntry = kHoldsReceives ? 1 : 3;
