@@ -5,14 +5,14 @@
 
 #include "info/command.hpp"
 #include "info/prefix.hpp"
+#include "mca/compat/selection.hpp"
 
 namespace sm_ll::info {
 namespace {
 
 bool admits(const std::string& setting, const char* name) {
-  const bool excludes = setting.empty() || setting.starts_with('^');
-  return (std::ranges::count(split(setting.substr(setting.starts_with('^') ? 1 : 0), ','), name) == 0) ==
-         excludes;
+  const mca::Selection list{setting};
+  return setting.empty() || list.lists(name) != list.excludes();
 }
 
 std::string setting_of(const OpenMpi& open_mpi, const std::string& framework) {
@@ -21,10 +21,10 @@ std::string setting_of(const OpenMpi& open_mpi, const std::string& framework) {
   return framework + " is \"" + setting + "\", from " + open_mpi.parameters().at(framework).source;
 }
 
-Finding btl(const OpenMpi& open_mpi) {
+Finding btl(const OpenMpi& open_mpi, const Reply& trial) {
   const std::string setting = open_mpi.text("btl");
   Finding finding{"btl", Status::ok, setting_of(open_mpi, "btl"), "", {{"setting", setting}}};
-  if (admits(setting, "sm_ll")) return finding;
+  if (admits(setting, "sm_ll") || trial.after("trial lane: ") == "on") return finding;
   finding.status = Status::warning;  // No problem, since mpirun's own --mca overrides it.
   finding.text += ", which leaves sm_ll out";
   finding.remedy = "Unset btl, or pass --mca btl sm_ll,openib to mpirun.";
@@ -83,7 +83,7 @@ Finding network(const OpenMpi& open_mpi, const Reply& trial) {
 std::vector<Finding> examine_transports(const OpenMpi& open_mpi) {
   setenv("SM_LL_TRIAL", (own_prefix() / SM_LL_LIBDIR / "sm_ll-trial").c_str(), 1);
   const Reply trial = run("\"$SM_LL_TRIAL\" 2>&1 </dev/null");
-  std::vector<Finding> findings{btl(open_mpi), pml(open_mpi, trial)};
+  std::vector<Finding> findings{btl(open_mpi, trial), pml(open_mpi, trial)};
   if (findings.back().status != Status::problem) findings.push_back(network(open_mpi, trial));
   return findings;
 }

@@ -8,6 +8,7 @@
 
 #include "mca/compat/fingerprint.hpp"
 #include "mca/compat/open_mpi.hpp"
+#include "mca/compat/selection.hpp"
 
 // Nothing here may read a structure of Open MPI's: its layout is what we cannot trust.
 namespace sm_ll::mca {
@@ -20,8 +21,7 @@ bool is_named(const mca_base_component_t& component) {
       mca_base_var_get_value(variable, &list, nullptr, nullptr) != OPAL_SUCCESS || *list == nullptr) {
     return false;
   }
-  const std::string name = std::string(",") + component.mca_component_name + ",";
-  return **list != '^' && (std::string(",") + *list + ",").find(name) != std::string::npos;
+  return Selection{*list}.names(component.mca_component_name);
 }
 
 bool is_first_rank() {

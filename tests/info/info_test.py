@@ -117,15 +117,18 @@ class Info(unittest.TestCase):
             self.assertIn(said, at_build_time.stderr)
 
     def test_pml_and_network(self) -> None:
+        ucx = "--mca btl self --mca pml sm_ll,ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
         for options, status, selected, lane, transports in (
             ("--mca btl sm_ll,tcp", "ok", "ob1", "on", "tcp"),
             ("--mca btl sm_ll --mca pml ob1", "warning", "ob1", "off", ""),
+            (ucx, "ok", "ucx", "on", "ucx"),
         ):
             with self.subTest(options):
                 findings = self.findings(SOURCED, *options.split())
                 pml = findings["pml"]
                 self.assertEqual((pml["status"], pml["selected"], pml["lane"]), (status, selected, lane))
                 self.assertEqual(findings["network"]["transports"], transports)
+                self.assertEqual(findings["btl"]["status"], "ok")
         self.findings(f"{SOURCED} OMPI_MCA_pml=^ob1,cm,ucx", problems="pml")
 
     def test_a_btl_list_without_us(self) -> None:
