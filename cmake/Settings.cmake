@@ -26,11 +26,8 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # Open MPI and its hwloc may lie outs
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
                     $<$<BOOL:${SM_LL_WERROR}>:-Werror>)
 # For code on the path of a small message. Wide loads of fields that were just stored one by one stall until
-# all earlier stores are done, and the compiler clears small objects with a slow string instruction.
+# all earlier stores are done.
 set(SM_LL_SHORT_PATH_OPTIONS -fno-tree-slp-vectorize)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  list(APPEND SM_LL_SHORT_PATH_OPTIONS -mstringop-strategy=libcall)
-endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 # The build tree has the layout of an install, so that one env.sh template serves both.

@@ -81,7 +81,8 @@ class Receiver {
     if (--polls_until_review_ == 0) [[unlikely]]
       review_boxes();
     if (busy_ == boxes_.size()) return busy_;
-    if (++idle_turn_ >= boxes_.size() || idle_turn_ < busy_) idle_turn_ = busy_;
+    ++idle_turn_;
+    if (idle_turn_ >= boxes_.size() || idle_turn_ < busy_) idle_turn_ = busy_;
     if (BoxStamp stamp(0); boxes_[idle_turn_]->box_in.peek(stamp)) [[unlikely]]
       std::swap(boxes_[idle_turn_], boxes_[busy_++]);
     return busy_;
