@@ -19,7 +19,7 @@ inline constexpr size_t kMaxBytesPerRank = size_t{1} << 30;
 inline constexpr uint32_t kDefaultBoxes = 32;
 inline constexpr uint32_t kMaxBoxes = 64;
 inline constexpr uint32_t kMaxLocalRanks = 4096;
-inline constexpr size_t kMailboxBytes = 1792;
+inline constexpr size_t kMailboxBytes = 2816;
 // Stock's eager limit, which programs rely on. Every plan's blocks are at least this large, and so aligned.
 inline constexpr size_t kMinBlockBytes = 4096;
 

@@ -55,6 +55,7 @@ class Callbacks {
     if (!std::exchange(callback.is_scheduled_, true)) scheduled_.push_back(callback);
   }
   void defer(DeferredCallback& callback) { deferred_.push_back(callback); }
+  bool has_callbacks() const { return !scheduled_.empty() || !deferred_.empty(); }
 
  protected:
   int run_scheduled() {

@@ -3,23 +3,18 @@
 #include <algorithm>
 
 namespace sm_ll {
-namespace {
 
-// 0 unless the rank is blocked now. Relaxed: a wrong answer costs memory or time, never data.
-uint64_t valid_note(const Mailbox& mailbox) {
+// Relaxed: a wrong answer costs memory or time, never data.
+uint64_t blocked_note(const Mailbox& mailbox) {
   const uint64_t note = mailbox.blocked.load(std::memory_order_relaxed);
   return note != 0 && mailbox.bell.is_still(static_cast<uint32_t>(note >> 32)) ? note : 0;
 }
-
-}  // namespace
 
 void note_blocked(Mailbox& own, uint32_t armed_bell, Awaited awaited) {
   own.blocked.store(uint64_t{armed_bell} << 32 | static_cast<uint32_t>(awaited), std::memory_order_relaxed);
 }
 
 void note_unblocked(Mailbox& own) { own.blocked.store(0, std::memory_order_relaxed); }
-
-bool is_noted_blocked(const Mailbox& mailbox) { return valid_note(mailbox) != 0; }
 
 std::vector<bool> find_deadlock(Node& node) {
   const uint32_t ranks = node.plan().inputs.ranks;
@@ -32,7 +27,7 @@ std::vector<bool> find_deadlock(Node& node) {
 
   std::vector<uint64_t> notes;
   for (involve(node.local_rank()); notes.size() < involved.size();) {
-    notes.push_back(valid_note(node.endpoints()[involved[notes.size()]].mailbox()));
+    notes.push_back(blocked_note(node.endpoints()[involved[notes.size()]].mailbox()));
     if (notes.back() == 0) return {};
     const auto awaited = static_cast<uint32_t>(notes.back());
     if (Awaited{awaited} != Awaited::any_local_rank) {
@@ -42,7 +37,7 @@ std::vector<bool> find_deadlock(Node& node) {
     }
   }
   // If no note has changed since we read it, there was a moment when all of them held.
-  const auto note_of = [&](uint32_t rank) { return valid_note(node.endpoints()[rank].mailbox()); };
+  const auto note_of = [&](uint32_t rank) { return blocked_note(node.endpoints()[rank].mailbox()); };
   return std::ranges::equal(involved, notes, {}, note_of) ? is_involved : std::vector<bool>{};
 }
 

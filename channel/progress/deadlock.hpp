@@ -18,7 +18,9 @@ enum class Awaited : uint32_t {
 
 void note_blocked(Mailbox& own, uint32_t armed_bell, Awaited awaited);
 void note_unblocked(Mailbox& own);
-bool is_noted_blocked(const Mailbox& mailbox);
+// 0 unless the rank is blocked now.
+uint64_t blocked_note(const Mailbox& mailbox);
+inline bool is_noted_blocked(const Mailbox& mailbox) { return blocked_note(mailbox) != 0; }
 
 // Marks the ranks that this one waits for, directly or not, if they and it are all blocked. Else empty.
 std::vector<bool> find_deadlock(Node& node);

@@ -19,16 +19,41 @@ class Outside {
   ~Outside() = default;
 };
 
+// What a wait is for, as a user would put it.
+struct WaitSubject {
+  enum class Kind : uint8_t { unnamed, receive, send, collective };
+
+  Kind kind = Kind::unnamed;
+  Awaited awaited = Awaited::unknown;  // Now. A collective's changes while it waits.
+  const void* communicator = nullptr;
+  int peer = 0;
+  int tag = 0;
+  size_t alternatives = 0;  // Other requests that would end the wait too.
+};
+
+// Follows the waits that last long enough to nap. `wait` only tells them apart.
+class WaitObserver {
+ public:
+  virtual void before_nap(const void* wait, const WaitSubject& subject) = 0;
+  virtual void after_wait(const void* wait) = 0;
+
+ protected:
+  ~WaitObserver() = default;
+};
+
 // Callers do not hold the node's lock.
 class Waiter {
  public:
   Waiter(Node& node, Outside& outside) : node_(node), outside_(outside) {}
 
-  template <class Done>
-  [[gnu::always_inline]] void wait_until(Awaited awaited, Done&& done) {
+  // `describe` gives the WaitSubject. It is called only once spinning has not helped.
+  template <class Done, class Describe = WaitSubject (*)()>
+  [[gnu::always_inline]] void wait_until(Awaited awaited, Done&& done, Describe describe = unnamed) {
     if (done()) return;
     count_call();
     Wait wait{awaited};
+    if (waited_) [[unlikely]]
+      begin_timing(wait);
     while (!done()) {
       const uint32_t spin_limit = spin_limit_.load(std::memory_order_relaxed);
       const bool may_spin = wait.idle_polls < spin_limit;
@@ -44,7 +69,7 @@ class Waiter {
       } else if (spin_limit == 0 && wait.idle_polls <= kUntimedYields) {
         sched_yield();
       } else {
-        rest(wait);
+        rest(wait, describe());
       }
       // What we wait for may itself be waiting for the rest of the library.
       const bool is_slow = wait.idle_polls > kPollsAlone || !may_spin;
@@ -52,7 +77,8 @@ class Waiter {
                             : is_slow                   ? kPollsPerOutsideTurn / 4
                                                         : 1);
     }
-    if (wait.is_noted_blocked) note_unblocked(node_.own_mailbox());
+    if (wait.needs_end) [[unlikely]]
+      end(wait);
   }
 
   // The beginning of a wait for one message, which `take` gets past the handlers. False as soon as anything
@@ -85,7 +111,12 @@ class Waiter {
   std::atomic<int (*)()> also_poll = nullptr;
 
   // Call after the node has joined.
-  void start();
+  void start(WaitObserver* observer = nullptr);
+
+  // From now on, adds up how long waits take. Call before any other thread waits.
+  void time_waits();
+  // By the local rank that was awaited, and last for anyone else.
+  std::vector<Clock::duration> waited() const;
 
  private:
   // Counted across waits, so that a run of short ones cannot starve the rest of the library.
@@ -102,10 +133,15 @@ class Waiter {
   struct Wait {
     Awaited awaited;
     uint32_t idle_polls = 0;
+    bool needs_end = false;
+    bool has_napped = false;
     bool is_noted_blocked = false;
+    Clock::time_point timed_since{};
     Clock::time_point idle_since{};
     Sleeper<> sleeper{};
   };
+
+  static WaitSubject unnamed() { return {}; }
 
   int poll_hook() const {
     const auto hook = also_poll.load(std::memory_order_relaxed);
@@ -117,12 +153,16 @@ class Waiter {
     polls_.store(polls < kPollsPerOutsideTurn ? polls : 0, std::memory_order_relaxed);
     if (polls >= kPollsPerOutsideTurn) outside_.progress();
   }
-  void rest(Wait& wait);
+  static void begin_timing(Wait& wait);
+  void end(const Wait& wait);
+  void rest(Wait& wait, const WaitSubject& subject);
   void yield(Clock::time_point now);
-  void nap(Wait& wait, Clock::duration idle);
+  void nap(Wait& wait, const WaitSubject& subject, Clock::duration idle);
 
   Node& node_;
   Outside& outside_;
+  WaitObserver* observer_ = nullptr;
+  std::unique_ptr<std::atomic<Clock::rep>[]> waited_;  // Relaxed: only sums.
   // Relaxed: threads share them only as hints.
   std::atomic<uint32_t> spin_limit_ = 0;
   std::atomic<uint32_t> polls_ = 0;

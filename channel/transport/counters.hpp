@@ -25,6 +25,7 @@ struct Counters {
   uint64_t guest_links = 0;
   uint64_t peak_fragments = 0;
   uint64_t segment_bytes = 0;
+  uint64_t peak_unexpected_bytes = 0;  // Only for the summary, and 0 while within the limit.
 };
 
 // For a counter that threads bump outside the node's lock. It may miss a count; a locked add costs more.

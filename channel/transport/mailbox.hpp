@@ -9,11 +9,13 @@
 // | throttled | owner, rarely            | every sender, cached          | 4-13  |
 // | leases    | owner, rarely            | readers of its boxes, cached  | 14-17 |
 // | offers    | owner and one peer each  | the same                      | 18-27 |
+// | status    | see status_page.hpp      |                               | 28-43 |
 #pragma once
 
 #include <array>
 
 #include "channel/plan/plan.hpp"
+#include "channel/transport/status_page.hpp"
 #include "queues/doorbell.hpp"
 #include "queues/fast_box.hpp"
 #include "queues/linked_queue.hpp"
@@ -37,6 +39,7 @@ struct Mailbox {
 
   alignas(kLinePair) std::array<FastBox<>::Lease, kMaxBoxes> leases;
   alignas(kLinePair) std::array<Offer<>, kOffers> offers;
+  alignas(kLinePair) StatusPage status;
 
   bool is_throttled(uint32_t sender) const {
     return (throttled[sender / 8].load(std::memory_order_relaxed) >> sender % 8 & 1) != 0;
