@@ -1,6 +1,7 @@
 // sm_ll-info: its options and its two forms of output.
 #include <CLI/CLI.hpp>
 #include <boost/algorithm/string/replace.hpp>
+#include <climits>
 #include <csignal>
 #include <iomanip>
 #include <iostream>
@@ -9,6 +10,7 @@
 
 #include "channel/plan/plan.hpp"
 #include "info/fabric.hpp"
+#include "info/job.hpp"
 #include "info/launcher.hpp"
 #include "info/node.hpp"
 #include "info/selection.hpp"
@@ -73,6 +75,7 @@ void print_json(const std::vector<Finding>& findings, bool is_usable) {
 int run(int argc, char** argv) {
   uint32_t ranks = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxLocalRanks);
   bool wants_json = false;
+  pid_t process = 0;
   std::vector<std::pair<std::string, std::string>> settings;
   CLI::App app("Says what an MPI job would use on this host, and why.", "sm_ll-info");
   app.set_version_flag("--version", SM_LL_VERSION " for Open MPI " SM_LL_OPENMPI_VERSION);
@@ -80,12 +83,16 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1U, kMaxLocalRanks));
   app.add_option("--mca", settings, "An MCA parameter and its value, as for mpirun")->type_name("NAME VALUE");
   app.add_flag("--json", wants_json, "Print one JSON object");
+  app.add_option("--pid", process, "Say instead what the ranks of this process's job wait for")
+      ->check(CLI::Range(1, INT_MAX))
+      ->excludes("--ranks", "--mca", "--json");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitNoAnswer;
   }
 
+  if (process != 0) return print_job(process) ? kExitProblem : 0;
   for (const auto& [name, value] : settings) setenv(("OMPI_MCA_" + name).c_str(), value.c_str(), 1);
   std::signal(SIGCHLD, SIG_DFL);  // A caller that ignores it would hide our children's statuses.
   const std::vector<Finding> findings = examine(ranks);

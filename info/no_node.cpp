@@ -1,4 +1,7 @@
-// Stands in for node.cpp and launcher.cpp in a build without the shared-memory transport.
+// Stands in for node.cpp, launcher.cpp and job.cpp in a build without the shared-memory transport.
+#include <stdexcept>
+
+#include "info/job.hpp"
 #include "info/launcher.hpp"
 #include "info/node.hpp"
 
@@ -17,5 +20,7 @@ Finding examine_single_copy(const OpenMpi&) {
 }
 
 std::vector<Finding> examine_launcher() { return {}; }
+
+bool print_job(pid_t) { throw std::runtime_error("this build has no shared-memory transport"); }
 
 }  // namespace sm_ll::info

@@ -34,6 +34,7 @@ void add_context(ompi_communicator_t& communicator) {
   Context& context = Contexts::find_or_add(id);
   context.reach = local.empty() ? Reach::none : local.size() < size ? Reach::some : Reach::all;
   context.size = size;
+  context.communicator = &communicator;
   context.routes = std::move(routes);
 }
 

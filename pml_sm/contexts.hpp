@@ -4,6 +4,8 @@
 #include "channel/progress/deadlock.hpp"
 #include "pml_sm/gate.hpp"
 
+struct ompi_communicator_t;
+
 namespace sm_ll::lane {
 
 // Each source uses the lane or the network's PML, never both, so its messages keep their order.
@@ -25,6 +27,7 @@ struct Context {
   std::unique_ptr<Route[]> routes;  // By rank in the remote group.
   Matcher matcher;
   Gate gate;
+  const ompi_communicator_t* communicator = nullptr;
 
   const Route& route(int rank) const { return routes[static_cast<size_t>(rank)]; }
   Endpoint* peer(int rank) const { return route(rank).peer; }
@@ -50,6 +53,9 @@ class Contexts {
  public:
   // Needs no lock for a communicator that exists.
   static Context& at(uint32_t id) { return *table_[id]; }
+
+  // Some are null.
+  static std::span<Context* const> all() { return std::span(table_).first(used_); }
 
   // Where an arrival belongs.
   static Context& of(const Envelope& envelope) {

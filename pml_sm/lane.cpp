@@ -2,6 +2,7 @@
 
 #include "mca/compat/instance.hpp"
 #include "mca/runtime/datatype_release.hpp"
+#include "pml_sm/descriptions.hpp"
 #include "pml_sm/request.hpp"
 
 namespace sm_ll::lane {
@@ -45,6 +46,7 @@ void install_lane(mca::Runtime& runtime, UnexpectedLimitSettings limit) {
   }
   runtime.has_lane = true;
   runtime.progress_lane = progress;
+  runtime.informant->describe_unmatched = describe_unmatched;
   install_communicators(mca_pml);
   install_sends(mca_pml);
   install_receives(mca_pml);

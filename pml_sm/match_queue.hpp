@@ -66,6 +66,11 @@ class MatchQueue {
     return empty() ? nullptr : static_cast<Entry*>(const_cast<Matchable*>(&entries_.front()));
   }
 
+  template <class Visit>
+  void for_each(Visit&& visit) const {
+    for (const Matchable& entry : entries_) visit(static_cast<const Entry&>(entry));
+  }
+
   void push(Matchable& entry) {
     entries_.push_back(entry);
     entry.is_queued_ = true;

@@ -1,6 +1,6 @@
 // The PML's probe calls.
 #include "mca/compat/messages.hpp"
-#include "pml_sm/lane.hpp"
+#include "pml_sm/descriptions.hpp"
 #include "pml_sm/probe.hpp"
 
 namespace sm_ll::lane {
@@ -63,8 +63,12 @@ int wait(const Probe& probe) {
     const KeepAlive keep_alive(probe.communicator);
     Context& context = context_of(probe.communicator);
     int error = OMPI_SUCCESS;
-    the_lane->waiter.wait_until(context.awaited(probe.wanted.source()),
-                                [&] { return look(context, probe, error); });
+    the_lane->waiter.wait_until(
+        context.awaited(probe.wanted.source()), [&] { return look(context, probe, error); },
+        [&] {
+          return subject_of(WaitSubject::Kind::receive, probe.communicator, probe.wanted.source(),
+                            probe.wanted.tag());
+        });
     return error;
   });
 }

@@ -1,5 +1,6 @@
 // The PML's receive calls.
 #include "mca/compat/messages.hpp"
+#include "pml_sm/descriptions.hpp"
 #include "pml_sm/receive_request.hpp"
 
 namespace sm_ll::lane {
@@ -94,8 +95,9 @@ int irecv_init(void* buffer, size_t count, ompi_datatype_t* type, int rank, int 
       const std::lock_guard guard(lane.node.lock());
       lane.inbox.post(context.matcher, receive);
     }
-    lane.waiter.wait_until(context.awaited(rank),
-                           [&] { return receive.is_done.load(std::memory_order_acquire); });
+    lane.waiter.wait_until(
+        context.awaited(rank), [&] { return receive.is_done.load(std::memory_order_acquire); },
+        [&] { return subject_of(WaitSubject::Kind::receive, communicator, rank, tag); });
     describe(status, receive.matched, receive.received_bytes());
     return error_of(receive);
   });

@@ -14,6 +14,13 @@ class Request : public ompi_request_t, private DeferredCallback {
   // Whose action completes any request, ours or not.
   static Awaited awaited_by(const ompi_request_t& request);
 
+  // Null unless it is one of ours.
+  static const Request* from(const ompi_request_t& request) {
+    return request.req_free == on_free ? static_cast<const Request*>(&request) : nullptr;
+  }
+  const Call& arguments() const { return call_; }
+  virtual bool is_send() const { return false; }
+
   // Starts persistent requests, ours and the network's.
   static int start_all(size_t count, ompi_request_t** requests);
 

@@ -1,6 +1,7 @@
 // The PML's send calls.
 #include "mca/compat/messages.hpp"
 #include "mca/compat/open_mpi.hpp"
+#include "pml_sm/descriptions.hpp"
 #include "pml_sm/request.hpp"
 #include "pml_sm/send.hpp"
 
@@ -177,6 +178,8 @@ class SendRequest final : public Request, private Send {
     return request;
   }
 
+  bool is_send() const override { return true; }
+
   int start() override {
     req_status.MPI_ERROR = MPI_SUCCESS;
     bool is_done = req_persistent && (try_tiny_path(call_, mode_) ||
@@ -217,8 +220,9 @@ class SendRequest final : public Request, private Send {
   } send;
   send.cursor = call.buffer.cursor(mca::Access::read);
   start_send(send, call, mode == MCA_PML_BASE_SEND_SYNCHRONOUS);
-  the_lane->waiter.wait_until(call.context().awaited(call.rank),
-                              [&] { return send.is_done.load(std::memory_order_acquire); });
+  the_lane->waiter.wait_until(
+      call.context().awaited(call.rank), [&] { return send.is_done.load(std::memory_order_acquire); },
+      [&] { return subject_of(WaitSubject::Kind::send, call.communicator, call.rank, call.tag); });
   return OMPI_SUCCESS;
 }
 

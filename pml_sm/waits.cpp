@@ -5,6 +5,7 @@
 #include "mca/compat/messages.hpp"
 #include "mca/compat/request.hpp"
 #include "mca/patches/request_errors.hpp"
+#include "pml_sm/descriptions.hpp"
 #include "pml_sm/request.hpp"
 
 namespace sm_ll::lane {
@@ -30,7 +31,9 @@ const ompi_request_fns_t& stock = mca::stock_requests;
 }
 
 [[gnu::noinline]] void wait_in_loop(const ompi_request_t& request) {
-  the_lane->waiter.wait_until(Request::awaited_by(request), [&] { return mca::is_complete(request); });
+  the_lane->waiter.wait_until(
+      Request::awaited_by(request), [&] { return mca::is_complete(request); },
+      [&] { return subject_of(request); });
 }
 
 // Up to the first that fails: the rest are then reported as pending. False if one has.
@@ -61,8 +64,11 @@ void await_any(std::span<ompi_request_t*> requests) {
   const auto is_done = [](const ompi_request_t* request) {
     return !is_inactive(*request) && mca::is_complete(*request);
   };
-  mca::guarded(
-      [&] { the_lane->waiter.wait_until(*awaited, [&] { return std::ranges::any_of(requests, is_done); }); });
+  mca::guarded([&] {
+    the_lane->waiter.wait_until(
+        *awaited, [&] { return std::ranges::any_of(requests, is_done); },
+        [&] { return subject_of_any(requests, *awaited); });
+  });
 }
 
 int wait(ompi_request_t** request, ompi_status_public_t* status) {

@@ -11,6 +11,7 @@ class WaitGraph {
 
   // Proved: the rank is stuck, and so are all who could end its wait. One in MPI_Finalize is no victim.
   bool is_deadlocked(uint32_t rank) const { return is_doomed_[rank] && !ranks_[rank].is_finalizing; }
+  bool has_deadlock() const { return !name_deadlocked().empty(); }
 
   // These give whole lines.
   std::string describe_all() const;

@@ -161,7 +161,7 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   node.join(records);
   for (Endpoint* peer = node.endpoints().data(); const auto& [rank, record] : found) members_[rank] = peer++;
   has_other_transports_ = records.size() < static_cast<size_t>(ompi_proc_world_size());
-  waiter.start();
+  waiter.start(&informant.emplace(node, waiter));
   opal_progress_register(progress_callback);
   if (kOtherJobsMaySendFirst) opal_progress_register_lp(listen_for_other_jobs);
   before_end_without_fence([] { guarded([] { instance_->send_backlog(); }); });

@@ -6,6 +6,7 @@
 
 #include "channel/progress/waiter.hpp"
 #include "channel/rendezvous/rendezvous.hpp"
+#include "mca/runtime/informant.hpp"
 #include "mca/runtime/settings.hpp"
 
 namespace sm_ll::mca {
@@ -53,7 +54,8 @@ class Runtime final : private Outside {
   Node node;
   Rendezvous rendezvous{node};
   Waiter waiter{node, *this};
-  std::shared_ptr<void> collectives;  // What coll_sm keeps for all communicators. It ends with the runtime.
+  std::optional<Informant> informant;  // Once it has joined.
+  std::shared_ptr<void> collectives;   // What coll_sm keeps for all communicators. It ends with the runtime.
   std::optional<bool> world_has_collectives;
   std::atomic<bool> has_declined_collectives = false;
   bool has_lane = false;
