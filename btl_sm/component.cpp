@@ -2,7 +2,6 @@
 #include <cstdlib>
 
 #include "btl_sm/module.hpp"
-#include "btl_sm/report.hpp"
 #include "mca/compat/messages.hpp"
 #include "mca/compat/version.hpp"
 #include "mca/patches/pml_choice.hpp"
@@ -17,7 +16,6 @@ int declare() {
   return mca::guarded([] {
     if (mca::steps_aside(mca_btl_sm_ll_component.btl_version)) return OPAL_ERR_NOT_AVAILABLE;
     mca::declare_settings();
-    declare_counters(mca_btl_sm_ll_component.btl_version);
     return OPAL_SUCCESS;
   });
 }
@@ -32,8 +30,7 @@ int open() {
 }
 
 int close() {
-  if (mca::Runtime::get() != nullptr && mca::Runtime::get()->settings.reports) mca::guarded(print_report);
-  mca::Runtime::end();
+  mca::guarded(mca::Runtime::end);
   return OPAL_SUCCESS;
 }
 

@@ -27,6 +27,7 @@ void forget_launcher() {
     }
   }
   for (const std::string& name : names) unsetenv(name.c_str());
+  setenv("OMPI_MCA_btl_sm_ll_report", "0", 1);        // The summary would stand in front of the lane.
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 1);  // Open MPI 4.1 would start a daemon.
 }
 

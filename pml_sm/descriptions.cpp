@@ -10,8 +10,6 @@
 namespace sm_ll::lane {
 namespace {
 
-using Kind = WaitSubject::Kind;
-
 // The oldest few kinds of entry in one kind of queue.
 class Listing {
  public:
@@ -55,16 +53,18 @@ class Listing {
 WaitSubject subject_of(const ompi_request_t& request) {
   if (const Request* ours = Request::from(request)) {
     const Call& call = ours->arguments();
-    return subject_of(ours->is_send() ? Kind::send : Kind::receive, call.communicator, call.rank, call.tag);
+    return subject_of(ours->is_send() ? WaitSubject::Kind::send : WaitSubject::Kind::receive,
+                      call.communicator, call.rank, call.tag);
   }
   if (request.req_type == OMPI_REQUEST_COLL)
-    return {Kind::collective, Awaited::unknown, request.req_mpi_object.comm};
+    return {WaitSubject::Kind::collective, Awaited::unknown, request.req_mpi_object.comm};
 
   const std::string_view its_class = reinterpret_cast<const opal_object_t&>(request).obj_class->cls_name;
   const bool is_send = its_class == "mca_pml_ob1_send_request_t";
   if (!is_send && its_class != "mca_pml_ob1_recv_request_t") return {};
   const auto& base = reinterpret_cast<const mca_pml_base_request_t&>(request);
-  return {is_send ? Kind::send : Kind::receive, Awaited::unknown, base.req_comm, base.req_peer, base.req_tag};
+  return {is_send ? WaitSubject::Kind::send : WaitSubject::Kind::receive, Awaited::unknown, base.req_comm,
+          base.req_peer, base.req_tag};
 }
 
 WaitSubject subject_of_any(std::span<ompi_request_t*> requests, Awaited awaited) {

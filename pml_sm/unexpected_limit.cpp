@@ -32,7 +32,9 @@ void UnexpectedLimit::add(Unexpected& message) {
   if (source.bytes == 0) ++holders_;
   source.bytes += message.weight();
   bytes_ += message.weight();
-  if (bytes_ > settings_.bytes) update_throttle(source);
+  if (bytes_ <= settings_.bytes) return;
+  node_.counters().peak_unexpected_bytes = std::max<uint64_t>(node_.counters().peak_unexpected_bytes, bytes_);
+  update_throttle(source);
 }
 
 void UnexpectedLimit::remove(const Unexpected& message) {

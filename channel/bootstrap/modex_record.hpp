@@ -29,6 +29,7 @@ struct ModexRecord {
   bool uses_gpu = false;
   bool wants_lane = false;
   bool wants_collectives = false;
+  bool wants_summary = false;
   bool allows_cma = true;
   cpu_set_t cpus{};
 };

@@ -1,5 +1,6 @@
 // Asks the ranks of a node what they are doing, and reads their answers. It needs only the segment, so
-// sm_ll-info uses it from outside the job. A rank answers from its next nap or progress call; nobody is woken.
+// sm_ll-info uses it from outside the job. A rank answers from its next nap or progress call; nobody is
+// woken.
 #pragma once
 
 #include <string>
@@ -42,7 +43,9 @@ class NodeStatus {
   uint32_t ask() const { return page(0).question.fetch_add(1, std::memory_order_relaxed) + 1; }
   uint32_t question() const { return page(0).question.load(std::memory_order_relaxed); }
   bool has_announced() const { return page(0).has_announced.load(std::memory_order_relaxed) != 0; }
-  bool claim_announcement() const { return page(0).has_announced.exchange(1, std::memory_order_relaxed) == 0; }
+  bool claim_announcement() const {
+    return page(0).has_announced.exchange(1, std::memory_order_relaxed) == 0;
+  }
   uint32_t job_rank(uint32_t rank) const { return page(rank).job_rank.load(std::memory_order_relaxed); }
 
   // One thread of a rank at a time.

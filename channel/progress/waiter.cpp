@@ -36,7 +36,9 @@ void Waiter::start(WaitObserver* observer) {
   spin_limit_.store(node_.is_oversubscribed() ? 0 : kSpinsWhenAlone, std::memory_order_relaxed);
 }
 
-void Waiter::time_waits() { waited_ = std::make_unique<std::atomic<Clock::rep>[]>(node_.endpoints().size() + 1); }
+void Waiter::time_waits() {
+  waited_ = std::make_unique<std::atomic<Clock::rep>[]>(node_.endpoints().size() + 1);
+}
 
 std::vector<Clock::duration> Waiter::waited() const {
   std::vector<Clock::duration> times;

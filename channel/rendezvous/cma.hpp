@@ -19,6 +19,7 @@ struct CopyRange {
 class Cma {
  public:
   void forbid() { state_ = State::denied; }
+  bool is_denied() const { return state_ == State::denied; }
 
   // The first call reads the peer's token through its pid, which proves that the pid is that peer.
   bool is_allowed(const ModexRecord& peer);

@@ -15,6 +15,9 @@ inline constexpr bool kGetsMayNameDeviceMemory = OMPI_MAJOR_VERSION >= 5;
 
 // The name of the PML that won, or of a wrapper around it such as monitoring.
 std::string_view selected_pml();
+inline bool selected_pml_uses_btls() {
+  return selected_pml() != "ucx" && selected_pml() != "cm" && selected_pml() != "yalla";
+}
 
 // A buffer may lie in a GPU, where only Open MPI's own components reach it.
 bool uses_gpu();

@@ -22,6 +22,10 @@ class Parameter {
   static Parameter flag(const char* name, bool fallback, const char* help) {
     return {name, fallback ? "true" : "false", 0, 1, help, true};
   }
+  // A flag, off by default, that has higher values too.
+  static Parameter level(const char* name, uint64_t most, const char* help) {
+    return {name, "0", 0, most, help, true};
+  }
 
   // Call from the component's register function.
   void declare(const mca_base_component_2_1_0_t& component);

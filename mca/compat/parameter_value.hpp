@@ -51,6 +51,7 @@ inline std::optional<uint64_t> parse_number(std::string_view written) {
 struct Allowed {
   static constexpr std::string_view kHeading = "Allowed: ";
   static constexpr std::string_view kFlag = "0 or 1 (false or true)";
+  static constexpr std::string_view kLevel = " (false or true for 0 or 1)";
 
   bool is_flag = false;
   uint64_t least = 0;
@@ -62,24 +63,26 @@ struct Allowed {
     if (heading == std::string::npos) return std::nullopt;
     const std::string description = help.substr(heading + kHeading.size());
     if (description.starts_with(kFlag)) return Allowed{.is_flag = true};
-    Allowed allowed;
+    Allowed allowed{.is_flag = description.find(kLevel) != std::string::npos};
     std::istringstream words(description);
     std::string word;
     if (!(words >> allowed.least >> word >> allowed.most)) return std::nullopt;
-    if (uint64_t exception = 0; words >> word >> word >> exception) allowed.exception = exception;
+    if (uint64_t exception = 0; !allowed.is_flag && words >> word >> word >> exception)
+      allowed.exception = exception;
     return allowed;
   }
 
   std::string description() const {
-    if (is_flag) return std::string(kFlag);
+    if (is_flag && most <= 1) return std::string(kFlag);
     const std::string range = std::to_string(least) + " to " + std::to_string(most);
+    if (is_flag) return range + std::string(kLevel);
     return exception ? range + ", or " + std::to_string(*exception) : range;
   }
   std::string sentence() const { return std::string(kHeading) + description() + "."; }
 
   // Empty if the text is no allowed value.
   std::optional<uint64_t> parse(std::string_view text) const {
-    if (is_flag) return parse_flag(text);
+    if (is_flag && (most <= 1 || parse_flag(text))) return parse_flag(text);
     const std::optional<uint64_t> number = parse_number(text);
     return number && (number == exception || (*number >= least && *number <= most)) ? number : std::nullopt;
   }

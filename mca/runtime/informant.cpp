@@ -11,8 +11,6 @@
 namespace sm_ll::mca {
 namespace {
 
-using Kind = WaitSubject::Kind;
-
 constexpr auto kQuietBeforeStuck = 500ms;
 constexpr auto kBetweenLooks = 500ms;  // Several naps, so that all have answered.
 constexpr auto kBellSettles = 1ms;     // See Doorbell.
@@ -137,8 +135,8 @@ std::string Informant::describe(const LongWait& wait) const {
   std::string text = "waits " + in_seconds(Clock::now() - wait.since) + " in " + wait.call;
   const ompi_communicator_t* communicator = as_communicator(subject.communicator);
   if (communicator == nullptr) return text;
-  if (subject.kind != Kind::collective) {
-    text += (subject.kind == Kind::send ? " to send to " : " for a message from ") +
+  if (subject.kind != WaitSubject::Kind::collective) {
+    text += (subject.kind == WaitSubject::Kind::send ? " to send to " : " for a message from ") +
             describe_envelope(*communicator, subject.peer, subject.tag);
   } else if (const auto rank = static_cast<uint32_t>(subject.awaited); rank < node_.endpoints().size()) {
     text += " for rank " + std::to_string(status_.job_rank(rank)) + ", on " + name_of(*communicator);

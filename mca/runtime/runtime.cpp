@@ -18,6 +18,8 @@
 #include "mca/patches/request_errors.hpp"
 #include "mca/patches/truncated_put.hpp"
 #include "mca/runtime/datatype_release.hpp"
+#include "mca/runtime/report.hpp"
+#include "mca/runtime/summary.hpp"
 
 namespace sm_ll::mca {
 namespace {
@@ -44,7 +46,7 @@ uint32_t user_identity() {
   return own;
 }
 
-ModexRecord own_record(bool allows_cma, bool has_btl) {
+ModexRecord own_record(const Settings& settings, bool has_btl) {
   const Placement placement = own_placement();
   ModexRecord record;
   record.job = opal_proc_local_get()->proc_name.jobid;
@@ -57,7 +59,8 @@ ModexRecord own_record(bool allows_cma, bool has_btl) {
   record.has_threads = has_threads();
   record.has_btl = has_btl;
   record.uses_gpu = uses_gpu();
-  record.allows_cma = allows_cma;
+  record.allows_cma = settings.allows_cma;
+  record.wants_summary = settings.report == Report::summary;
   return record;
 }
 
@@ -107,11 +110,13 @@ void Runtime::start(bool has_btl) {
   publish(runtime_identity(), instance_->published_record());
 }
 
-void Runtime::end() { delete std::exchange(instance_, nullptr); }
+void Runtime::end() {
+  if (instance_ != nullptr && instance_->settings.report == Report::counters) print_report();
+  delete std::exchange(instance_, nullptr);
+}
 
 Runtime::Runtime(bool has_btl)
-    : settings(read_settings()),
-      node(own_record(settings.allows_cma, has_btl), completed(settings.node), counters) {
+    : settings(read_settings()), node(own_record(settings, has_btl), completed(settings.node), counters) {
   if (settings.allows_cma && node.record().ranks_on_node > 1) allow_launchers_ranks_to_copy();
 }
 
@@ -143,7 +148,7 @@ void Runtime::join_at_first_add_procs() {
 }
 
 void Runtime::join(std::span<opal_proc_t*> processes) {
-  const bool is_ob1 = selected_pml() != "ucx" && selected_pml() != "cm" && selected_pml() != "yalla";
+  const bool is_ob1 = selected_pml_uses_btls();
   std::map<opal_vpid_t, ModexRecord> found;
   for (const opal_proc_t* process : processes) {
     const opal_process_name_t name = process->proc_name;
@@ -173,6 +178,7 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
     mend_buffered_restarts();
   }
   if (on_join != nullptr) on_join();
+  if (settings.report == Report::summary) prepare_summary();
 }
 
 // Open MPI takes these messages for sent, and their receivers may still be waiting for them.

@@ -1,6 +1,7 @@
 #include "mca/runtime/settings.hpp"
 
 #include "mca/compat/parameter.hpp"
+#include "mca/runtime/report.hpp"
 
 namespace sm_ll::mca {
 namespace {
@@ -13,7 +14,8 @@ Parameter fast_boxes = Parameter::number("fast_boxes", "32", 0, kMaxBoxes,
                                          "The most peers that get a ring of their own to a rank.");
 Parameter single_copy =
     Parameter::flag("single_copy", true, "Let the kernel copy between ranks where it is allowed and faster.");
-Parameter report = Parameter::flag("report", false, "Print each rank's counters at MPI_Finalize.");
+Parameter report = Parameter::level(
+    "report", 2, "At MPI_Finalize, 1 prints each rank's counters, and 2 one summary for the job.");
 
 }  // namespace
 
@@ -25,10 +27,11 @@ const mca_base_component_t& runtime_identity() {
 void declare_settings() {
   for (Parameter* parameter : {&memory_per_rank, &fast_boxes, &single_copy, &report})
     parameter->declare(runtime_identity());
+  declare_counters(runtime_identity());
 }
 
 Settings read_settings() {
-  Settings settings{{}, single_copy.is_on(), report.is_on()};
+  Settings settings{{}, single_copy.is_on(), static_cast<Report>(report.value())};
   settings.node.bytes_per_rank = memory_per_rank.value();
   settings.node.boxes = static_cast<uint32_t>(fast_boxes.value());
   return settings;

@@ -6,10 +6,12 @@
 
 namespace sm_ll::mca {
 
+enum class Report : uint8_t { none, counters, summary };
+
 struct Settings {
   NodeSettings node;
   bool allows_cma;
-  bool reports;
+  Report report;
 };
 
 // The name under which the parameters, the counters and the modex record are known.

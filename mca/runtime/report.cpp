@@ -1,17 +1,17 @@
-#include "btl_sm/report.hpp"
+#include "mca/runtime/report.hpp"
 
 #include "mca/compat/counter.hpp"
 #include "mca/compat/messages.hpp"
 #include "mca/runtime/runtime.hpp"
 
-namespace sm_ll::btl {
+namespace sm_ll::mca {
 namespace {
 
 struct Entry {
   const char* name;
   uint64_t Counters::*value;
   const char* help;
-  mca::CounterClass counter_class = mca::CounterClass::count;
+  CounterClass counter_class = CounterClass::count;
 };
 
 constexpr Entry kEntries[] = {
@@ -31,25 +31,25 @@ constexpr Entry kEntries[] = {
     {"shared_collectives", &Counters::shared_collectives, "Collectives done in shared memory."},
     {"message_collectives", &Counters::message_collectives, "Blocking collectives done over messages."},
     {"guest_links", &Counters::guest_links, "Segments opened to other jobs."},
-    {"peak_fragments", &Counters::peak_fragments, "Most fragments in use at once.", mca::CounterClass::peak},
+    {"peak_fragments", &Counters::peak_fragments, "Most fragments in use at once.", CounterClass::peak},
     {"segment_bytes", &Counters::segment_bytes, "Bytes of shared memory mapped, for all ranks of the node.",
-     mca::CounterClass::size},
+     CounterClass::size},
 };
 
 }  // namespace
 
 void declare_counters(const mca_base_component_t& component) {
   for (const Entry& entry : kEntries) {
-    mca::declare_counter(component, entry.name, entry.help, entry.counter_class, mca::counters.*entry.value);
+    declare_counter(component, entry.name, entry.help, entry.counter_class, counters.*entry.value);
   }
 }
 
 void print_report() {
   std::string text = "rank " + std::to_string(opal_proc_local_get()->proc_name.vpid) + ":";
   for (const Entry& entry : kEntries) {
-    text += std::string(" ") + entry.name + "=" + std::to_string(mca::counters.*entry.value);
+    text += std::string(" ") + entry.name + "=" + std::to_string(counters.*entry.value);
   }
-  mca::say(text);
+  say(text);
 }
 
-}  // namespace sm_ll::btl
+}  // namespace sm_ll::mca

@@ -3,9 +3,9 @@
 
 #include "mca/compat/open_mpi.hpp"
 
-namespace sm_ll::btl {
+namespace sm_ll::mca {
 
 void declare_counters(const mca_base_component_t& component);
 void print_report();
 
-}  // namespace sm_ll::btl
+}  // namespace sm_ll::mca
