@@ -200,7 +200,8 @@ def summary_of_two_hosts() -> None:
 
 def summary_without_some_ranks() -> None:
     off_on_rank_0 = '[ "$OMPI_COMM_WORLD_RANK" != 0 ] || export OMPI_MCA_btl_sm_ll_report=0; exec "$@"'
-    expect(output_of("known_traffic", "3", SUMMARY, ["sh", "-c", off_on_rank_0, "-"]), "summary of 2 of 3 ranks")
+    expect(output_of("known_traffic", "3", SUMMARY, ["sh", "-c", off_on_rank_0, "-"]),
+           "summary of 2 of 3 ranks")
 
 
 def summary_after_the_callbacks_of_finalize() -> None:
