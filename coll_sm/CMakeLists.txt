@@ -1,6 +1,12 @@
-sm_ll_add_component(mca_coll_sm_ll
-  board.cpp by_messages.cpp component.cpp kernels.cpp messages.cpp module.cpp movements.cpp paced.cpp reducer.cpp
-  reductions.cpp team.cpp tree.cpp)
+# The algorithms need no running Open MPI, so tests/coll runs hundreds of ranks of them in one thread.
+add_library(sm_ll_algorithms OBJECT
+  allgather.cpp alltoall.cpp bcast.cpp collective_buffer.cpp direct.cpp gather_scatter.cpp kernels.cpp
+  operation.cpp pacer.cpp reducer.cpp reductions.cpp scans.cpp slices.cpp team.cpp tree.cpp)
+target_link_libraries(sm_ll_algorithms PUBLIC sm_ll_core)
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
-set_target_properties(mca_coll_sm_ll PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
-target_link_libraries(mca_coll_sm_ll PRIVATE sm_ll_core)
+
+sm_ll_add_component(mca_coll_sm_ll
+  component.cpp engine.cpp entry_points.cpp forced_algorithms.cpp intercommunicators.cpp module.cpp
+  neighbors.cpp request.cpp roster.cpp)
+target_link_libraries(mca_coll_sm_ll PRIVATE sm_ll_algorithms sm_ll_core)
+set_target_properties(sm_ll_algorithms mca_coll_sm_ll PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)

@@ -1,6 +1,8 @@
-// The coll component sm_ll: its parameter, and which communicators it takes.
+// The coll component sm_ll: its parameters, and which communicators it takes.
+#include "coll_sm/forced_algorithms.hpp"
 #include "coll_sm/module.hpp"
 #include "mca/compat/identity.hpp"
+#include "mca/compat/messages.hpp"
 #include "mca/compat/parameter.hpp"
 #include "mca/compat/version.hpp"
 #include "mca/runtime/agreement.hpp"
@@ -10,15 +12,17 @@ extern "C" [[gnu::visibility("default")]] mca_coll_base_component_t mca_coll_sm_
 namespace sm_ll::coll {
 namespace {
 
-constexpr int kPriority = 90;  // Above all of Open MPI's algorithms, and below monitoring.
-
 mca::Parameter enable = mca::Parameter::flag(
     "enable", true, "Do collectives in shared memory, and bound how far a rank runs ahead.");
+// By default above all of Open MPI's algorithms, and below monitoring.
+mca::Parameter priority = mca::Parameter::number("priority", "90", 0, 100,
+                                                 "A coll component with a higher priority wins over ours.");
 
 int declare() {
   return mca::guarded([] {
     if (mca::steps_aside(mca_coll_sm_ll_component.collm_version)) return OMPI_ERR_NOT_AVAILABLE;
     enable.declare(mca_coll_sm_ll_component.collm_version);
+    priority.declare(mca_coll_sm_ll_component.collm_version);
     return OMPI_SUCCESS;
   });
 }
@@ -30,18 +34,19 @@ int open() {
 
 int init_query(bool, bool) { return mca::offer_collectives() ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE; }
 
-mca_coll_base_module_t* comm_query(ompi_communicator_t* communicator, int* priority) {
+mca_coll_base_module_t* comm_query(ompi_communicator_t* communicator, int* its_priority) {
   return mca::guarded([&]() -> mca_coll_base_module_t* {
     if (!mca::collectives_are_agreed(*communicator)) return nullptr;
-    const bool is_inter = OMPI_COMM_IS_INTER(communicator);
-    if (!is_inter && ompi_comm_size(communicator) == 1) return nullptr;
     mca_coll_base_module_t* module = Module::create();
-    install_paced(*module, is_inter);
-    if (!is_inter) {
-      install_reductions(*module);
-      install_movements(*module);
+    if (OMPI_COMM_IS_INTER(communicator)) {
+      install_for_intercommunicator(*module);
+    } else if (ompi_comm_size(communicator) == 1) {
+      install_for_lone_rank(*module);
+    } else {
+      install_for_group(*module);
+      leave_forced_calls_to_tuned(*module);
     }
-    *priority = kPriority;
+    *its_priority = static_cast<int>(priority.value());
     return module;
   });
 }

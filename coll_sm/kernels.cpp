@@ -9,12 +9,7 @@ namespace {
 struct Sum {
   template <class T>
   T operator()(T left, T right) const {
-    if constexpr (std::is_integral_v<T>) {
-      using Unsigned = std::make_unsigned_t<T>;  // Wraps, where signed overflow is undefined.
-      return static_cast<T>(static_cast<Unsigned>(left) + static_cast<Unsigned>(right));
-    } else {
-      return left + right;
-    }
+    return static_cast<T>(left + right);
   }
 };
 
@@ -63,23 +58,53 @@ template <class T, class Operation>
 template <class T, class Operation>
 Kernel best_loop() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return avx2_loop<T, Operation>;
+  if (__builtin_cpu_supports("avx2")) return {avx2_loop<T, Operation>, std::is_integral_v<T>};
 #endif
-  return plain_loop<T, Operation>;
+  return {plain_loop<T, Operation>, std::is_integral_v<T>};
+}
+
+enum class Family { other, real, signed_integer, unsigned_integer };
+
+Family family_of(const ompi_datatype_t* type) {
+  const auto is_among = [type](auto... candidates) { return ((type == candidates) || ...); };
+  if (is_among(MPI_DOUBLE, MPI_FLOAT, MPI_DOUBLE_PRECISION, MPI_REAL)) return Family::real;
+  if (is_among(MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_INTEGER, MPI_INT64_T, MPI_INT32_T, MPI_INT16_T,
+               MPI_INT8_T, MPI_SHORT, MPI_SIGNED_CHAR, MPI_AINT, MPI_OFFSET, MPI_COUNT)) {
+    return Family::signed_integer;
+  }
+  if (is_among(MPI_UNSIGNED, MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG, MPI_UINT64_T, MPI_UINT32_T,
+               MPI_UINT16_T, MPI_UINT8_T, MPI_UNSIGNED_SHORT, MPI_UNSIGNED_CHAR, MPI_BYTE)) {
+    return Family::unsigned_integer;
+  }
+  if (type == MPI_CHAR) return std::is_signed_v<char> ? Family::signed_integer : Family::unsigned_integer;
+#if defined(MPI_INTEGER1) && defined(MPI_INTEGER2) && defined(MPI_INTEGER4) && defined(MPI_INTEGER8)
+  if (is_among(MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8)) return Family::signed_integer;
+#endif
+#if defined(MPI_REAL4) && defined(MPI_REAL8)
+  if (is_among(MPI_REAL4, MPI_REAL8)) return Family::real;
+#endif
+  return Family::other;
+}
+
+template <class Operation, class... Types>
+Kernel loop_of_size(size_t bytes) {
+  Kernel kernel;
+  ((sizeof(Types) == bytes && (kernel = best_loop<Types, Operation>(), true)) || ...);
+  return kernel;
 }
 
 template <class Operation>
 Kernel kernel_for_type(const ompi_datatype_t* type) {
-  const auto is = [&](const ompi_datatype_t* candidate, size_t size) {
-    return type == candidate && type->super.size == size;
-  };
-  if (type == MPI_DOUBLE || is(MPI_DOUBLE_PRECISION, sizeof(double))) return best_loop<double, Operation>();
-  if (type == MPI_INT || type == MPI_INT32_T || is(MPI_INTEGER, sizeof(int)))
-    return best_loop<int, Operation>();
-  if (type == MPI_FLOAT || is(MPI_REAL, sizeof(float))) return best_loop<float, Operation>();
-  if (is(MPI_LONG, sizeof(int64_t)) || type == MPI_LONG_LONG || type == MPI_INT64_T)
-    return best_loop<int64_t, Operation>();
-  return nullptr;
+  const Family family = family_of(type);
+  const size_t bytes = type->super.size;
+  if (family == Family::other) return {};
+  if (family == Family::real) return loop_of_size<Operation, double, float>(bytes);
+  // Unsigned sums wrap, where signed overflow is undefined.
+  if constexpr (!std::is_same_v<Operation, Sum>) {
+    if (family == Family::signed_integer)
+      return loop_of_size<Operation, int32_t, int64_t, int16_t, int8_t>(bytes);
+  }
+  return loop_of_size<Operation, uint32_t, uint64_t, uint16_t, uint8_t>(bytes);
 }
 
 }  // namespace
@@ -87,7 +112,7 @@ Kernel kernel_for_type(const ompi_datatype_t* type) {
 Kernel kernel_for(const ompi_op_t* operation, const ompi_datatype_t* type) {
   if (operation == MPI_SUM) return kernel_for_type<Sum>(type);
   if (operation == MPI_MAX) return kernel_for_type<Max>(type);
-  return operation == MPI_MIN ? kernel_for_type<Min>(type) : nullptr;
+  return operation == MPI_MIN ? kernel_for_type<Min>(type) : Kernel{};
 }
 
 }  // namespace sm_ll::coll

@@ -1,72 +1,65 @@
 // The coll module of one communicator.
 #pragma once
 
-#include "coll_sm/team.hpp"
-#include "mca/compat/messages.hpp"
+#include "coll_sm/engine.hpp"
+#include "coll_sm/neighbors.hpp"
 
 namespace sm_ll::coll {
 
 using Table = mca_coll_base_comm_coll_t;
 
+// Its parts form in the first call that needs them, so creating a communicator costs little.
 class Module {
  public:
   // Open MPI frees it, through its reference count.
   static mca_coll_base_module_t* create();
-  static Module& of(mca_coll_base_module_t* base);
+  static Module& of(mca_coll_base_module_t* base) { return *reinterpret_cast<Holder*>(base)->module; }
 
-  ompi_communicator_t* communicator() const { return communicator_; }
+  int rank() const { return ompi_comm_rank(communicator_); }
+  // Of an intercommunicator, the remote group's.
+  int size() const { return ompi_group_size(communicator_->c_remote_group); }
 
-  // The team forms in the first collective that needs one, so creating a communicator costs nothing.
-  Team& team() {
-    if (!team_) [[unlikely]]
-      team_.emplace(*communicator_, *base_);
-    return *team_;
+  Team& blocking_team() {
+    if (!blocking_) [[unlikely]]
+      form(blocking_, CallMode::blocking);
+    return *blocking_;
   }
+  Queue& queue() {
+    if (!queue_) [[unlikely]]
+      form(queue_, CallMode::nonblocking);
+    return *queue_;
+  }
+  const Neighbors& neighbors() { return neighbors_ ? *neighbors_ : neighbors_.emplace(communicator_); }
 
   // The functions that we replaced. Open MPI keeps their modules as long as ours.
   const Table& previous() const { return previous_; }
 
-  // The same, to run a call in which every rank waits for all others.
-  const Table& unpaced() const {
-    count_unlocked(mca::counters.message_collectives);
-    return previous_;
-  }
-
-  // The same, for a call in which a rank may finish before the others begin. Every so often it first holds
-  // the ranks together.
-  const Table& paced();
-
-  // For a rooted call on an intercommunicator, in which the root's neighbours take no part.
-  void pace_root(int root);
-
-  explicit Module(mca_coll_base_module_t& base) : base_(&base) {}
+  // An Open MPI object with a C++ one attached.
+  struct Holder {
+    mca_coll_base_module_t super;
+    Module* module;
+  };
 
  private:
   static int enable(mca_coll_base_module_t* base, ompi_communicator_t* communicator);
 
-  mca_coll_base_module_t* base_;
+  template <class Part>
+  [[gnu::noinline]] void form(std::unique_ptr<Part>& part, CallMode mode) {
+    Engine& engine = Engine::get();
+    part = std::make_unique<Part>(communicator_, mode, engine.directory.roster_of(*communicator_),
+                                  engine.buffer, engine.pacer);
+  }
+
   ompi_communicator_t* communicator_ = nullptr;
-  std::optional<Team> team_;
-  uint64_t paced_calls_ = 0;
-  std::unordered_map<int, uint64_t> calls_by_root_;
+  std::unique_ptr<Team> blocking_;
+  std::unique_ptr<Queue> queue_;
+  std::optional<Neighbors> neighbors_;
   Table previous_{};
 };
 
-// Runs the body of a collective, and turns what it throws into its result.
-template <class Body>
-[[gnu::always_inline]] inline int run(mca_coll_base_module_t* base, Body&& body) {
-  return mca::guarded([&]() -> int {
-    try {
-      return body(Module::of(base));
-    } catch (const MpiError& error) {
-      return error.code;
-    }
-  });
-}
-
-// Each fills in its part of the module's table.
-void install_reductions(mca_coll_base_module_t& table);
-void install_movements(mca_coll_base_module_t& table);
-void install_paced(mca_coll_base_module_t& table, bool is_intercommunicator);
+// Each fills in a module's table.
+void install_for_group(mca_coll_base_module_t& table);
+void install_for_lone_rank(mca_coll_base_module_t& table);
+void install_for_intercommunicator(mca_coll_base_module_t& table);
 
 }  // namespace sm_ll::coll

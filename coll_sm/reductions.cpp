@@ -1,166 +1,145 @@
-// Barrier, reduce and allreduce. Which algorithm runs, and so the order of the operations, depends only on
-// the size of the data and on which ranks share a node.
-#include "coll_sm/module.hpp"
-#include "coll_sm/reducer.hpp"
-#include "coll_sm/walks.hpp"
-#include "mca/runtime/datatype.hpp"
+// Barrier, reduce, allreduce and reduce_scatter. Small data climbs a tree, and large data is split along the
+// same tree, so both give the same bits.
+#include "coll_sm/algorithms.hpp"
+#include "coll_sm/converge.hpp"
+#include "coll_sm/slices.hpp"
 
 namespace sm_ll::coll {
 namespace {
 
-constexpr size_t kLargestElement = 1024;
-// Beyond these, the leaders of a tree would do too much of the work, and Open MPI's algorithms are better.
-constexpr size_t kMaxBytesBetweenNodes = size_t{8} << 10;
-constexpr size_t kMaxBytesInTree = size_t{32} << 10;
-constexpr size_t kMaxRanksThatSplit = 16;
-constexpr size_t kMinBytesToSplit = size_t{4} << 10;
-
 struct Folding {
-  const Reducer& reducer;
+  Reducer& reducer;
+  const std::byte* so_far;
+  std::byte* result;
   size_t piece_bytes;
 
-  size_t bytes(size_t) const { return piece_bytes; }
-  void merge(const Group&, Operands operands, std::byte* result) const {
-    reducer.fold(operands, result, piece_bytes);
+  size_t bytes(Range /*places*/) const { return piece_bytes; }
+  const std::byte* partial(Range /*places*/) const { return so_far; }
+  void merge(const Group& group, const Operation& op) {
+    std::array<const std::byte*, CollectivePlan::kMaxGroupWidth> operands;
+    for (size_t member = 0, index = 0; member < group.members(); ++member)
+      operands[member] = member == group.own_member ? so_far : op.frame(index++).data.data();
+    reducer.fold({operands.data(), group.members()}, result, piece_bytes);
+    so_far = result;
   }
+  void take(const std::byte* data) const { copy_bytes(result, data, piece_bytes); }
 };
 
-struct Arrival {
-  static size_t bytes(size_t) { return 0; }
-  static void merge(const Group&, Operands, std::byte*) {}
-};
-
-struct Reduction {
-  Team& team;
-  Reducer reducer;
-  size_t element_bytes;
-  int root;
-
-  bool wants_result() const { return root == kEveryRank || root == team.rank(); }
-
-  // Each rank reduces one slice, straight out of the others' boards.
-  [[gnu::noinline]] void split(const std::byte* own, std::byte* result, size_t bytes) const {
-    const size_t elements = bytes / element_bytes;
-    const auto edge = [&](int rank) {
-      return elements * static_cast<size_t>(rank) / team.size() * element_bytes;
-    };
-    const auto length = [&](int rank) { return edge(rank + 1) - edge(rank); };
-    const int self = team.rank();
-
-    team.put(team.others(), bytes - length(self), [&](std::byte* to, Stores stores) {
-      copy_bytes(to, own, edge(self), stores);
-      copy_bytes(to + edge(self), own + edge(self + 1), bytes - edge(self + 1), stores);
-    });
-    std::array<const std::byte*, kMaxRanksThatSplit> operands;
-    operands[static_cast<size_t>(self)] = own + edge(self);
-    for (const int rank : team.others()) {
-      const std::byte* all_but_its_own = team.get(rank, bytes - length(rank));
-      operands[static_cast<size_t>(rank)] = all_but_its_own + edge(self) - (rank < self ? length(rank) : 0);
-    }
-    std::byte* slice = wants_result() ? result + edge(self) : scratch().levels.get(0, length(self));
-    reducer.fold({operands.data(), team.size()}, slice, length(self));
-    team.end_step();
-
-    team.put(root == kEveryRank ? team.others() : std::span(&root, root == self ? 0 : 1), slice,
-             length(self));
-    if (wants_result()) {
-      for (const int rank : team.others())
-        copy_bytes(result + edge(rank), team.get(rank, length(rank)), length(rank));
-    }
-    team.end_step();
+// The root's word goes down to those that wait for it.
+Task pass_consent(Operation& op, const Ascent& ascent, Agreement& agreement) {
+  const size_t led = ascent.tree.groups_led(ascent.root);
+  if (agreement.holds() && led < ascent.tree.groups().size()) {
+    op.expect(ascent.tree.parent(led, ascent.root), 1);
+    co_await op.all_frames();
+    agreement.check(op.frame(0), 0);
+    op.release_frames();
   }
+  if (ascent.awaiting_consent->all().empty()) co_return;
+  co_await op.draft(1, ascent.awaiting_consent->all(), 0);
+  op.publish(agreement.header());
+}
 
-  [[gnu::flatten]] void of_packed(const std::byte* own, std::byte* result, size_t bytes) const {
-    if (bytes < kMinBytesToSplit && bytes <= team.largest_piece()) {
-      return converge(team, team.by_rank(), root, own, result, Folding{reducer, bytes});
-    }
-    const bool splits = team.is_on_one_node() && team.size() > 2 && team.size() <= kMaxRanksThatSplit;
-    const size_t piece = round_down(
-        splits || root == kEveryRank ? team.largest_piece() : team.piece_for(bytes), element_bytes);
-    for (size_t at = 0; at < bytes; at += piece) {
-      const size_t now = std::min(piece, bytes - at);
-      std::byte* into = wants_result() ? result + at : nullptr;
-      if (splits) {
-        split(own + at, into, now);
-      } else {
-        converge(team, team.by_rank(), root, own + at, into, Folding{reducer, now});
-      }
-    }
+// `result` is null on a rank that wants none.
+Task reduce_in_slices(Operation& op, const Ascent& ascent, Reducer& reducer, std::span<const std::byte> own,
+                      std::byte* result) {
+  const size_t element = reducer.element_bytes();
+  const size_t segments = (own.size() - 1) / op.team().plan.segment_bytes + 1;
+  const size_t segment = round_up((own.size() - 1) / segments + 1, element);
+  const Scratch::Buffer room = op.take(result == nullptr ? segment : 0);
+  for (size_t at = 0; at < own.size(); at += segment) {
+    const Slices slices{ascent.tree, std::min(segment, own.size() - at) / element, element};
+    std::byte* vector = result != nullptr ? result + at : room.get();
+    co_await reduce_to_slices(op, slices, reducer, own.data() + at,
+                              vector + slices.final_of(op.team().rank()).begin);
+    co_await gather_slices(op, slices, vector, ascent.root);
   }
-
-  void of(const mca::TypedBuffer& own, const mca::TypedBuffer& result) const {
-    team.count_call();
-    if (own.is_contiguous()) return of_packed(own.start(), result.start(), own.bytes());
-    std::vector<std::byte> packed(own.bytes());
-    own.cursor(mca::Access::read).read(packed.data(), packed.size());
-    of_packed(packed.data(), packed.data(), packed.size());
-    if (wants_result()) result.cursor(mca::Access::write).write(packed.data(), packed.size());
-  }
-};
-
-bool suits_us(Team& team, const mca::TypedBuffer& buffer, ompi_op_t* operation) {
-  if (buffer.type->super.size > kLargestElement) return false;
-  if (team.is_on_one_node()) return team.size() <= kMaxRanksThatSplit || buffer.bytes() <= kMaxBytesInTree;
-  if (buffer.bytes() > kMaxBytesBetweenNodes) return false;
-  int commutes = 0;
-  PMPI_Op_commutative(operation, &commutes);
-  return commutes != 0 || team.by_rank().keeps_rank_order();
-}
-
-// False if it is left to Open MPI.
-[[gnu::always_inline]] inline bool try_reduce(Module& module, const void* source,
-                                              const mca::TypedBuffer& result, ompi_op_t* operation, int root,
-                                              ompi_communicator_t* communicator) {
-  if (result.bytes() == 0) return true;
-  Team& team = module.team();
-  if (!suits_us(team, result, operation)) return false;
-  const Reduction reduction{team, Reducer(operation, result.type, communicator), result.type->super.size,
-                            root};
-  reduction.of({source == MPI_IN_PLACE ? result.base : source, result.count, result.type}, result);
-  return true;
-}
-
-int barrier(ompi_communicator_t*, mca_coll_base_module_t* base) {
-  return run(base, [&](Module& module) {
-    Team& team = module.team();
-    team.count_call();
-    converge(team, team.by_cache(), kEveryRank, nullptr, nullptr, Arrival{});
-    return OMPI_SUCCESS;
-  });
-}
-
-int reduce(const void* source, void* result, int count, ompi_datatype_t* type, ompi_op_t* operation, int root,
-           ompi_communicator_t* communicator, mca_coll_base_module_t* base) {
-  return run(base, [&](Module& module) -> int {
-    if (try_reduce(module, source, {result, static_cast<size_t>(count), type}, operation, root,
-                   communicator)) {
-      return OMPI_SUCCESS;
-    }
-    const Table& table = module.paced();
-    return table.coll_reduce(source, result, count, type, operation, root, communicator,
-                             table.coll_reduce_module);
-  });
-}
-
-int allreduce(const void* source, void* result, int count, ompi_datatype_t* type, ompi_op_t* operation,
-              ompi_communicator_t* communicator, mca_coll_base_module_t* base) {
-  return run(base, [&](Module& module) -> int {
-    if (try_reduce(module, source, {result, static_cast<size_t>(count), type}, operation, kEveryRank,
-                   communicator)) {
-      return OMPI_SUCCESS;
-    }
-    const Table& table = module.unpaced();
-    return table.coll_allreduce(source, result, count, type, operation, communicator,
-                                table.coll_allreduce_module);
-  });
 }
 
 }  // namespace
 
-void install_reductions(mca_coll_base_module_t& table) {
-  table.coll_barrier = barrier;
-  table.coll_reduce = reduce;
-  table.coll_allreduce = allreduce;
+Task barrier(Operation& op, const Call& /*call*/) {
+  Agreement agreement(op, 0);
+  const Ascent ascent{op.team().by_place(), kEveryRank};
+  co_await converge(op, ascent, agreement, NoData{});
+}
+
+Task reduce(Operation& op, const Call& call) {
+  const CollectivePlan& plan = op.team().plan;
+  const size_t bytes = call.send.first.bytes();
+  const bool is_rooted = call.root != kEveryRank;
+  const bool wants_result = !is_rooted || call.root == op.team().rank();
+  Reducer reducer(op, call.operation, call.send.first.type);
+  const Packed own(op, call.send.first, true);
+  const Packed result(op, call.receive.first, false);
+  Agreement agreement(op, bytes);
+  RankList with_more;
+  RankList awaiting_consent;
+  Ascent ascent{reducer.tree(), call.root, 0, is_rooted ? &with_more : nullptr, &awaiting_consent};
+
+  const bool is_large = bytes > plan.max_tree_reduction;
+  if (is_large) {
+    agreement.announce(Agreement::kAwaitsConsent);
+    co_await converge(op, ascent, agreement, NoData{});
+  } else {
+    const size_t limit = is_rooted ? plan.piece_for(bytes) : plan.max_frame;
+    const size_t piece = bytes <= limit
+                             ? bytes
+                             : std::max(round_down(limit, reducer.element_bytes()), reducer.element_bytes());
+    const Scratch::Buffer partial = wants_result ? nullptr : op.take(piece);
+    for (size_t at = 0;; at += piece) {
+      const bool has_more = at + piece < bytes;
+      agreement.announce(has_more ? Agreement::kHasMore : 0);
+      const Folding folding{reducer, own.data() + at, wants_result ? result.data() + at : partial.get(),
+                            std::min(piece, bytes - at)};
+      co_await converge(op, ascent, agreement, folding);
+      if (!has_more || !agreement.holds()) break;
+      ascent.step += 2;
+      with_more.clear();
+      co_await op.messages();
+    }
+  }
+
+  if (is_rooted && (is_large || !agreement.holds())) {
+    co_await pass_consent(op, ascent, agreement);
+    for (const int child : with_more.all()) co_await discard_pieces(op, child, ascent.step + 2);
+  }
+  if (!agreement.holds()) co_return;
+  if (is_large) {
+    const std::span<const std::byte> data(own.data(), bytes);
+    co_await reduce_in_slices(op, ascent, reducer, data, wants_result ? result.data() : nullptr);
+  }
+  result.write_back();
+}
+
+// `send` is the whole vector, and `send.counts`, if any, says how it is cut.
+Task reduce_scatter(Operation& op, const Call& call) {
+  const CollectivePlan& plan = op.team().plan;
+  const size_t bytes = call.send.first.bytes();
+  Reducer reducer(op, call.operation, call.send.first.type);
+  const BlockBounds bounds(op, [&](int rank) {
+    return call.counts_vary ? static_cast<size_t>(call.send.counts[rank]) * reducer.element_bytes()
+                            : call.receive.first.bytes();
+  });
+  const Packed own(op, call.send.first, true);
+  Agreement agreement(op, bounds.digest());
+  const Ascent ascent{reducer.tree(), kEveryRank};
+  const Range slice = bounds.of(op.team().rank());
+
+  if (bytes <= std::min(plan.max_frame, plan.max_whole_reduce_scatter)) {
+    const Scratch::Buffer whole = op.take(bytes);
+    const Folding folding{reducer, own.data(), whole.get(), bytes};
+    co_await converge(op, ascent, agreement, folding);
+    if (agreement.holds()) unpack({whole.get() + slice.begin, slice.size()}, call.receive.first);
+    co_return;
+  }
+  co_await converge(op, ascent, agreement, NoData{});
+  if (!agreement.holds()) co_return;
+  const bool is_direct = !call.is_in_place && call.receive.first.is_contiguous();
+  const Scratch::Buffer room = op.take(is_direct ? 0 : slice.size());
+  const Slices slices{ascent.tree, call.send.first.count, reducer.element_bytes(), bounds.data()};
+  co_await reduce_to_slices(op, slices, reducer, own.data(),
+                            is_direct ? call.receive.first.start() : room.get());
+  if (!is_direct) unpack({room.get(), slice.size()}, call.receive.first);
 }
 
 }  // namespace sm_ll::coll

@@ -1,123 +1,106 @@
-// A communicator's ranks, exchanging data in numbered steps. In a step each rank may put one piece of data,
-// for any readers. It goes by the board within a node and by message otherwise, so each algorithm is
-// written once, and a reduction has the same order on either path.
-//
-// A writer runs ahead of a reader by at most 64 steps and the size of its board, or by 32 messages.
+// A communicator's ranks as the algorithms see them. It forms without any exchange. Blocking and
+// non-blocking calls have a team each, since Open MPI starts some of the latter at any moment, from progress.
+// One thread at a time uses a team.
 #pragma once
 
-#include "coll_sm/board.hpp"
-#include "coll_sm/messages.hpp"
-#include "coll_sm/scratch.hpp"
+#include <optional>
+#include <unordered_map>
+
+#include "coll_sm/collective_buffer.hpp"
+#include "coll_sm/pacer.hpp"
 #include "coll_sm/tree.hpp"
 
 namespace sm_ll::coll {
 
+inline constexpr LocalRank kNotLocal = UINT16_MAX;
+
+enum class CallMode : uint8_t { blocking, nonblocking, persistent };
+
+struct Roster {
+  int rank = 0;
+  std::vector<int> node_leaders;       // For each rank, the lowest one on its node.
+  std::vector<LocalRank> local_ranks;  // For each rank; kNotLocal outside our segment.
+  std::span<const Domains> places;     // For each local rank. The node is ignored.
+  bool is_oversubscribed = false;
+  bool has_unexpected_limit = false;  // On every edge.
+  int max_tag = 0;
+};
+
+// What tells one call's frames and messages from all others of its communicator.
+struct CallId {
+  uint64_t number;
+  int frame_tag;
+
+  int message_tag() const { return frame_tag - 1; }
+};
+
 class Team {
  public:
-  // Collective.
-  Team(ompi_communicator_t& communicator, mca_coll_base_module_t& module);
+  Team(ompi_communicator_t* its_communicator, CallMode mode, Roster roster, CollectiveBuffer& its_buffer,
+       Pacer& its_pacer);
 
-  int rank() const { return rank_; }
-  size_t size() const { return member_of_.size(); }
-  bool is_on_one_node() const { return is_on_one_node_; }
-  // At least 1 KiB, and the same on all ranks.
-  size_t largest_piece() const { return largest_piece_; }
-  // For data that flows one way, so that reading overlaps writing.
-  size_t piece_for(size_t bytes) const {
-    constexpr size_t kSmallest = 4096;
-    constexpr size_t kLargest = 32768;
-    return is_on_one_node_
-               ? std::min(std::clamp(std::bit_floor(bytes / 4), kSmallest, kLargest), largest_piece_)
-               : largest_piece_;
-  }
-  std::span<const int> others() const { return others_; }  // Only on one node.
+  int rank() const { return roster_.rank; }
+  int size() const { return static_cast<int>(plan.shape.ranks); }
+  int node_leader(int rank) const { return roster_.node_leaders[static_cast<size_t>(rank)]; }
+  LocalRank local_rank(int rank) const { return roster_.local_ranks[static_cast<size_t>(rank)]; }
+  bool has_unexpected_limit() const { return roster_.has_unexpected_limit; }
 
-  // Reductions use a tree that depends only on which ranks share a node. The rest follow the caches.
-  Tree& by_rank() { return *by_rank_; }
-  Tree& by_cache() { return by_cache_ ? *by_cache_ : *by_rank_; }
+  // Follows the caches and sockets. Ranks of other nodes do not know its order.
+  const Tree& by_place() { return by_place_ ? *by_place_ : build_by_place(); }
+  // Depends only on which ranks share a node.
+  const Tree& by_node() { return by_node_ ? *by_node_ : build_by_node(); }
+  // The best of which all ranks know the order.
+  const Tree& by_common_order() { return plan.shape.is_on_one_node ? by_place() : by_node(); }
+  const Tree& by_rank();
 
-  // Every rank calls this in every step, with no readers if need be. It also polls, once the data is on its
-  // way: a rank that always comes last never waits, and must still serve its peers.
-  template <class Fill>
-  [[gnu::always_inline]] void put(std::span<const int> readers, size_t bytes, Fill&& fill) {
-    if (!readers.empty()) {
-      sort_readers(readers);
-      const Board::Draft draft = by_message_.empty() ? try_open(bytes) : Board::Draft{};
-      if (draft.notice != nullptr) [[likely]] {
-        fill(draft.data, draft.stores);
-        board_->publish(draft, step_, by_board_);
-      } else {
-        put_slowly(readers, bytes, std::ref(fill));
-      }
-    }
-    runtime_.waiter.take_turn();
-  }
+  CallId next_call() { return call_id(++calls_, mode_); }
+  // Persistent requests may start in any order, so each counts its own runs from this number.
+  CallId next_persistent_call();
+  // For calls that not all ranks make: their messages match in the order of the calls.
+  CallId unnumbered_call() const { return {0, tag_at(0, mode_)}; }
+  int key_tag() const { return tag_at(1, mode_); }
+  int window_tag() const { return key_tag() - 1; }
 
-  [[gnu::always_inline]] void put(std::span<const int> readers, const std::byte* data, size_t bytes) {
-    put(readers, bytes, [&](std::byte* to, Stores stores) { copy_bytes(to, data, bytes, stores); });
-  }
+  // A writer tells each reader its key once, in a message beside the first frame.
+  struct LocalEdge {
+    uint64_t writers_key = 0;
+    ompi_request_t* key_receive = nullptr;
+    bool has_writers_key = false;
+    bool has_our_key = false;
+  };
+  LocalEdge& edge(LocalRank peer) { return edges_[peer]; }
+  const std::shared_ptr<PacedEdge>& paced_edge(int peer);
 
-  // Waits for it. The data stays valid until the step ends.
-  const std::byte* get(int writer, size_t bytes);
-
-  void end_step() {
-    for (const Board::Reading& reading : readings_) reading.sign();
-    readings_.clear();
-    messages_.finish();
-    received_ = 0;
-    ++step_;
-  }
-
-  // Call once per collective.
-  void count_call() const {
-    count_unlocked(board_ != nullptr ? mca::counters.shared_collectives : mca::counters.message_collectives);
-  }
-
-  Messages& messages() { return messages_; }
+  ompi_communicator_t* const communicator;
+  CollectiveBuffer& buffer;
+  Pacer& pacer;
+  const CollectivePlan plan;
+  const uint64_t key;
 
  private:
-  static constexpr uint16_t kNotOnBoard = UINT16_MAX;
+  static constexpr uint64_t kFixedTags = 2;
 
-  [[gnu::always_inline]] void sort_readers(std::span<const int> readers) {
-    by_board_.clear();
-    by_message_.clear();
-    for (const int reader : readers) {
-      member_of(reader) != kNotOnBoard ? by_board_.push_back(member_of(reader))
-                                       : by_message_.push_back(reader);
-    }
+  int tag_at(uint64_t index, CallMode mode) const {
+    return first_tag_ - static_cast<int>(index * 8 + static_cast<uint64_t>(mode) * 2);
   }
-  [[gnu::always_inline]] Board::Draft try_open(size_t bytes) {
-    const std::lock_guard guard(runtime_.node.lock());
-    if (++puts_since_get_ % Board::kClaimedAtOnce == 0) board_->claim_notices(key_, step_);
-    return board_->open(key_, step_, bytes, by_board_);
+  CallId call_id(uint64_t number, CallMode mode) const {
+    return {number, tag_at(kFixedTags + (number & tag_mask_), mode)};
   }
-  void put_slowly(std::span<const int> readers, size_t bytes,
-                  const std::function<void(std::byte*, Stores)>& fill);
-  Board::Draft open_when_there_is_room(size_t bytes);
-  void send_copies(const Board::Draft& draft, std::span<const std::byte> data);
-  const std::byte* receive(int writer, size_t bytes);
-  uint16_t member_of(int rank) const { return member_of_[static_cast<size_t>(rank)]; }
+  std::vector<Domains> nodes() const;
+  const Tree& build_by_place();
+  const Tree& build_by_node();
 
-  Messages messages_;
-  mca::Runtime& runtime_;
-  Board* board_;
-  int rank_;
-  uint64_t key_ = 0;
-  uint64_t step_ = 1;
-  uint32_t puts_since_get_ = 0;
-  size_t largest_piece_ = 0;
-  bool is_on_one_node_ = true;
-  std::vector<uint16_t> member_of_;
-  std::vector<int> others_;
+  CallMode mode_;
+  int first_tag_;
+  uint64_t tag_mask_;
+  uint64_t calls_ = 0;
+  uint64_t persistent_calls_ = 0;
+  Roster roster_;
+  std::vector<LocalEdge> edges_;
+  std::optional<Tree> by_place_;
+  std::optional<Tree> by_node_;
   std::optional<Tree> by_rank_;
-  std::optional<Tree> by_cache_;
-  std::unordered_map<int, size_t> unconfirmed_;  // By reader: the weight of messages since a synchronous one.
-
-  // Of the current step.
-  std::vector<uint16_t> by_board_;
-  std::vector<int> by_message_;
-  std::vector<Board::Reading> readings_;
-  size_t received_ = 0;
+  std::unordered_map<int, std::shared_ptr<PacedEdge>> paced_edges_;
 };
 
 }  // namespace sm_ll::coll

@@ -9,6 +9,7 @@
 
 #include "allocator/segment.hpp"
 #include "channel/bootstrap/tracer.hpp"
+#include "channel/plan/collectives.hpp"
 #include "channel/plan/plan.hpp"
 #include "channel/rendezvous/cma.hpp"
 #include "posix/checked.hpp"
@@ -71,8 +72,13 @@ Plan plan_for(const OpenMpi& open_mpi, uint32_t ranks) {
 
 Finding examine_plan(const OpenMpi& open_mpi, uint32_t ranks) {
   Finding finding{"plan"};
-  for (const std::string& line : plan_for(open_mpi, ranks).describe())
-    finding.text += (finding.text.empty() ? "" : "\n") + line;
+  const Plan plan = plan_for(open_mpi, ranks);
+  std::vector<std::string> lines = plan.describe();
+  if (plan.inputs.has_collectives && ranks > 1) {
+    std::ranges::copy(describe_collectives(ranks, plan.collective_bytes, plan.inputs.is_oversubscribed),
+                      std::back_inserter(lines));
+  }
+  for (const std::string& line : lines) finding.text += (finding.text.empty() ? "" : "\n") + line;
   return finding;
 }
 

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 set(folders)
 if("node" IN_LIST SM_LL_PARTS)
-  list(APPEND folders node)
+  list(APPEND folders node coll)
 endif()
 if("node" IN_LIST SM_LL_PARTS OR "openib" IN_LIST SM_LL_PARTS)
   list(APPEND folders mpi)

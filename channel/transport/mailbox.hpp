@@ -31,7 +31,6 @@ struct Mailbox {
 
   // These are hints that publish nothing, so all access is relaxed.
   alignas(kLinePair) Doorbell<> bell;
-  std::atomic<uint32_t> detours;
   std::atomic<uint32_t> is_closed;  // But for this one: see other_jobs.hpp.
   std::atomic<uint64_t> blocked;    // See deadlock.hpp.
   // A bit for each sender of whom the owner holds enough unexpected data.

@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -7,7 +8,7 @@
 namespace sm_ll::mpi_test {
 namespace {
 
-// Runs every collective with each count; `adjust` may change the call. Roots rotate.
+// Runs every collective with each count; `adjust` may change the call. Roots and modes rotate.
 void sweep(const std::vector<int>& counts, const std::function<void(CollectiveCall&)>& adjust) {
   Random random(options().seed);
   int turn = 0;
@@ -16,7 +17,8 @@ void sweep(const std::vector<int>& counts, const std::function<void(CollectiveCa
       CollectiveCall call{.kind = static_cast<Collective>(kind),
                           .count = count,
                           .root = turn++ % size_of(),
-                          .key = random.next()};
+                          .key = random.next(),
+                          .mode = kModes[random.below(3)]};
       adjust(call);
       run_checked(call, MPI_COMM_WORLD);
     }
@@ -132,6 +134,64 @@ TEST(Collectives, NonblockingOnesOverlapBlockingOnes) {
   }
 }
 
+// Hundreds of calls are open at once, and end in another order on each rank.
+TEST(Collectives, ManyNonblockingOnesAtOnce) {
+  constexpr size_t kCalls = 200;
+  std::vector<std::vector<int>> values;
+  std::vector<MPI_Request> requests(kCalls);
+  for (int call = 0; MPI_Request & request : requests) {
+    const int count = call % 20 == 0 ? 20'000 : call;
+    int* data = values.emplace_back(static_cast<size_t>(count) + 1, rank_in() + call).data();
+    if (call++ % 2 == 0) {
+      MPI_Iallreduce(MPI_IN_PLACE, data, count + 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD, &request);
+    } else {
+      MPI_Ibcast(data, count + 1, MPI_INT, size_of() - 1, MPI_COMM_WORLD, &request);
+    }
+  }
+  for (size_t turn = 0; turn < kCalls; ++turn) {
+    const size_t call = (turn * 7 + static_cast<size_t>(rank_in()) * 31) % kCalls;
+    MPI_Wait(&requests[call], MPI_STATUS_IGNORE);
+    EXPECT_EQ(values[call], std::vector(values[call].size(), size_of() - 1 + static_cast<int>(call)));
+  }
+}
+
+TEST(Collectives, PersistentOnesStartInAnyOrder) {
+  if (!has_our_collectives() || size_of() == 1) return;
+  std::array<std::array<int, 20>, 3> values{};
+  std::vector<MPI_Request> requests(values.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    SM_LL_PERSISTENT(Allreduce)
+    (MPI_IN_PLACE, values.at(index).data(), 20, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL,
+     &requests[index]);
+  }
+  for (int round = 0; round < 80; ++round) {
+    for (size_t turn = 0; turn < values.size(); ++turn) {
+      const size_t index = (turn + static_cast<size_t>(rank_in())) % values.size();
+      values.at(index).fill(round + 1000 * static_cast<int>(index));
+      MPI_Start(&requests[index]);
+    }
+    wait_all(requests);
+    for (int index = 0; const auto& sums : values)
+      EXPECT_EQ(sums.back(), size_of() * (round + 1000 * index++));
+  }
+  for (MPI_Request& request : requests) MPI_Request_free(&request);
+}
+
+// Open MPI makes the duplicate by non-blocking sums, which it starts at another moment on each rank.
+TEST(Collectives, BlockingOnesOverlapADuplication) {
+  for (int round = 0; round < 10; ++round) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_idup(MPI_COMM_WORLD, &comm, &request);
+    for (int call = 0; call < 5; ++call) {
+      if ((rank_in() + call) % 2 == 0) is_complete(request);
+      run_checked({.kind = Collective::kAllreduce, .count = 1}, MPI_COMM_WORLD);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    run_checked({.kind = Collective::kAllreduce, .count = 1}, Communicator(comm));
+  }
+}
+
 // MPI_DOUBLE_INT has padding, so its size is not its extent.
 TEST(Collectives, MinlocOnPaddedPairs) {
   struct Located {
@@ -187,12 +247,88 @@ TEST(Intercommunicators, Collectives) {
   MPI_Barrier(inter);
 }
 
+TEST(LooseCounts, ABroadcastMayLeaveRoomUnused) {
+  for (const Mode mode : kModes) {
+    for (const int size : {1, 3000, 600'000}) {
+      for (const int room : {size + 1, 700'000}) {
+        Payload payload = rank_in() == 0 ? Payload::filled(size, 1) : Payload::blank(room);
+        call_in(mode, 1, SM_LL_FORMS(Bcast, Ibcast), payload.data(), payload.size(), MPI_BYTE, 0,
+                MPI_COMM_WORLD);
+        payload.require_holds(1, size);
+      }
+    }
+  }
+}
+
+int errors = 0;
+
+// It uses MPI, so it must run outside our poll and lock.
+void count_truncation(MPI_Comm*, int* error, ...) {
+  int one = *error == MPI_ERR_TRUNCATE ? 1 : 0;
+  MPI_Sendrecv_replace(&one, 1, MPI_INT, 0, 0, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+  errors += one;
+}
+
+TEST(LooseCounts, OthersGiveAnErrorAndTheNextCallWorks) {
+  const Communicator comm = Communicator::duplicate();
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(count_truncation, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  MPI_Errhandler_free(&handler);
+  constexpr int kLarge = 100'000;
+  std::vector<int> out(static_cast<size_t>(kLarge * size_of()));
+  std::vector<int> in = out;
+  for (const Mode mode : {Mode::kBlocking, Mode::kNonblocking}) {
+    for (const auto& [of_first, of_others] : {std::pair{2, 1}, {kLarge, 1}, {1, kLarge}}) {
+      const int count = rank_in() == 0 ? of_first : of_others;
+      const auto require_error = [&](auto... arguments) {
+        errors = 0;
+        call_in(mode, 1, arguments..., static_cast<MPI_Comm>(comm));
+        MPI_Allreduce(MPI_IN_PLACE, &errors, 1, MPI_INT, MPI_SUM, comm);
+        EXPECT_GE(errors, 1);
+      };
+      const auto with_blocks = [&](auto blocking, auto nonblocking, auto persistent, auto... root) {
+        require_error(blocking, nonblocking, persistent, out.data(), count, MPI_INT, in.data(), count,
+                      MPI_INT, root...);
+      };
+      require_error(SM_LL_FORMS(Bcast, Ibcast), out.data(), count, MPI_INT, of_first > of_others ? 0 : 1);
+      require_error(SM_LL_FORMS(Allreduce, Iallreduce), out.data(), in.data(), count, MPI_INT, MPI_SUM);
+      require_error(SM_LL_FORMS(Reduce, Ireduce), out.data(), in.data(), count, MPI_INT, MPI_SUM, 0);
+      with_blocks(SM_LL_FORMS(Gather, Igather), 0);
+      with_blocks(SM_LL_FORMS(Scatter, Iscatter), 0);
+      with_blocks(SM_LL_FORMS(Allgather, Iallgather));
+      with_blocks(SM_LL_FORMS(Alltoall, Ialltoall));
+    }
+  }
+}
+
+// Which of a sum and a barrier are ours follows from the job's settings.
+std::pair<bool, bool> calls_that_are_ours() {
+  const auto is_ours = [](Collective kind) {
+    const uint64_t before = counter("shared_collectives") + counter("message_collectives");
+    run_checked({.kind = kind, .count = 4}, MPI_COMM_WORLD);
+    return counter("shared_collectives") + counter("message_collectives") != before;
+  };
+  return {is_ours(Collective::kAllreduce), is_ours(Collective::kBarrier)};
+}
+
+TEST(SiteControl, AForcedAllreduceIsTuneds) { EXPECT_EQ(calls_that_are_ours(), std::pair(false, true)); }
+TEST(SiteControl, AHigherPriorityWins) { EXPECT_EQ(calls_that_are_ours(), std::pair(false, false)); }
+
+TEST(Counters, DataInMessagesIsNotCountedAsShared) {
+  const uint64_t shared = counter("shared_collectives");
+  const uint64_t by_messages = counter("message_collectives");
+  run_checked({.kind = Collective::kAlltoall, .count = 100'000}, MPI_COMM_WORLD);
+  EXPECT_EQ(counter("shared_collectives"), shared);
+  EXPECT_EQ(counter("message_collectives"), by_messages + 1);
+}
+
 TEST(RandomCollectives, MatchTheModel) {
   run_random_collectives(options().seed, scaled(1500), MPI_COMM_WORLD);
 }
 
 // A digest of a sum whose terms differ so much in size that any other order gives other bits.
-uint64_t digest_of_sum(int count, MPI_Comm comm) {
+uint64_t digest_of_sum(int count, MPI_Comm comm, Mode mode = Mode::kBlocking) {
   Random random(key_of(options().seed, rank_in(comm)));
   std::vector<double> terms(static_cast<size_t>(count));
   for (double& term : terms) {
@@ -200,7 +336,8 @@ uint64_t digest_of_sum(int count, MPI_Comm comm) {
     term = std::ldexp(mantissa, random.below(8));
   }
   std::vector<uint64_t> sums(terms.size());
-  MPI_Allreduce(terms.data(), sums.data(), count, MPI_DOUBLE, MPI_SUM, comm);
+  call_in(mode, 1, SM_LL_FORMS(Allreduce, Iallreduce), terms.data(), sums.data(), count, MPI_DOUBLE, MPI_SUM,
+          comm);
   uint64_t digest = 0;
   for (const uint64_t bits : sums) digest = key_of(digest, bits);
   return digest;
@@ -219,20 +356,34 @@ TEST(SameBits, OnEveryRankWhoeverComesLast) {
   }
 }
 
-// While one rank is late, the threads of the others have more sums open than shared memory has room for, so
-// some go over messages.
-TEST(Threads, SumsHaveTheSameBitsOnTheFallBackPath) {
-  SM_LL_NEEDS_THREADS();
-  constexpr int kThreads = 12;
-  std::vector<Communicator> comms;
-  while (comms.size() < kThreads) comms.push_back(Communicator::duplicate());
+TEST(SameBits, FromBlockingAndNonblockingCalls) {
+  if (!has_our_collectives()) return;
   for (const int count : kSumCounts) {
-    const uint64_t alone = digest_of_sum(count, MPI_COMM_WORLD);
-    if (rank_in() == count % size_of()) sleep_for(0.02);
-    in_threads(kThreads, [&](int thread) {
-      require(digest_of_sum(count, comms[static_cast<size_t>(thread)]) == alone,
-              "a sum of {} doubles has other bits", count);
-    });
+    const uint64_t first = digest_of_sum(count, MPI_COMM_WORLD);
+    for (const Mode mode : kModes) EXPECT_EQ(digest_of_sum(count, MPI_COMM_WORLD, mode), first);
+  }
+}
+
+// Rank 1 leaves all of rank 0's slots unread, so rank 0's part of a sum goes in a message.
+TEST(FallBack, SumsHaveTheSameBitsOnTheFallBackPath) {
+  SM_LL_NEEDS_RANKS(2);
+  const Communicator late = Communicator::duplicate();
+  const auto hold_slots = [&] {
+    for (int call = 0, value = 0; call < 64; ++call) MPI_Bcast(&value, 1, MPI_INT, 0, late);
+  };
+  for (const int count : {1, 6, 100}) {
+    const uint64_t before = counter("message_collectives");
+    const uint64_t in_shared_memory = digest_of_sum(count, MPI_COMM_WORLD);
+    EXPECT_EQ(counter("message_collectives"), before);
+    if (rank_in() != 1) hold_slots();
+    const uint64_t shared = counter("shared_collectives");
+    const uint64_t by_messages = counter("message_collectives");
+    EXPECT_EQ(digest_of_sum(count, MPI_COMM_WORLD), in_shared_memory);
+    EXPECT_EQ(counter("message_collectives"), by_messages + 1);
+    EXPECT_EQ(counter("shared_collectives"), shared + 1);
+    if (rank_in() == 1) hold_slots();
+    MPI_Barrier(late);
+    MPI_Barrier(late);
   }
 }
 

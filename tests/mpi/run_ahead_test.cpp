@@ -1,10 +1,12 @@
-// No rank may get far ahead of a slow one in a loop of collectives that are no barrier.
+// No rank may get far ahead of a slow one in a loop of collectives that are no barrier, and none waits
+// where it would not in Open MPI.
 #include "tests/mpi/harness/test.hpp"
+#include "tests/mpi/models/collective_model.hpp"
 
 namespace sm_ll::mpi_test {
 namespace {
 
-constexpr int kWindow = 64;
+constexpr int kWindow = 700;  // Of messages of 1 KiB: the slots, and then the limit on unexpected data.
 
 // In every loop, data flows from world rank 0 to the last one, or on an intercommunicator to rank 1.
 class Loops {
@@ -24,6 +26,7 @@ class Loops {
     }
     for (size_t peer = 0; peer < places_.size(); ++peer) places_[peer] = static_cast<int>(peer) * count_;
     add_rooted();
+    add_nonblocking();
     if (is_inter == 0) add_unrooted();
   }
 
@@ -59,6 +62,26 @@ class Loops {
             [=, this] { MPI_Scatterv(out, counts, places, MPI_INT, in, count_, MPI_INT, first_, comm_); }}};
   }
 
+  void add_nonblocking() {
+    int* in = in_.data();
+    const int* out = out_.data();
+    const int* counts = counts_.data();
+    const int* places = places_.data();
+    const auto add = [this](const char* name, auto start, auto... arguments) {
+      all.push_back({name, [=, this] {
+                       MPI_Request request = MPI_REQUEST_NULL;
+                       start(arguments..., comm_, &request);
+                       MPI_Wait(&request, MPI_STATUS_IGNORE);
+                     }});
+    };
+    add("ibcast", MPI_Ibcast, in, count_, MPI_INT, first_);
+    add("ireduce", MPI_Ireduce, out, in, count_, MPI_INT, MPI_MAX, last_);
+    add("igather", MPI_Igather, out, count_, MPI_INT, in, count_, MPI_INT, last_);
+    add("igatherv", MPI_Igatherv, out, count_, MPI_INT, in, counts, places, MPI_INT, last_);
+    add("iscatter", MPI_Iscatter, out, count_, MPI_INT, in, count_, MPI_INT, first_);
+    add("iscatterv", MPI_Iscatterv, out, counts, places, MPI_INT, in, count_, MPI_INT, first_);
+  }
+
   void add_unrooted() {
     int* in = in_.data();
     const int* out = out_.data();
@@ -89,23 +112,20 @@ class Loops {
 };
 
 // The slow rank stays in MPI, where it could take any amount of data, and listens for word that rank 0 has
-// got past a window on each edge between them. It lags only after some calls, since set-up may synchronise.
+// got past a window on each edge between them.
 void require_bounded_lead(MPI_Comm comm) {
-  constexpr int kWarmUp = 150;
-  const int too_far = kWarmUp + (kWindow + 1) * (size_of() - 1);
-  for (const int bytes : {8, kKiB}) {
-    Loops loops(comm, bytes);
-    for (const Loops::Loop& loop : loops.all) {
-      begin_step(fmt::format("{} of {} bytes", loop.name, bytes));
-      for (int number = 0; number <= too_far; ++number) {
-        if (number == kWarmUp && rank_in() == loops.slow_rank) {
-          require(!signal_arrives_within(0.04), "rank 0 got {} calls ahead", too_far - kWarmUp);
-        }
-        loops.step(loop, number);
+  const int too_far = kWindow * (size_of() - 1);
+  Loops loops(comm, kKiB);
+  for (const Loops::Loop& loop : loops.all) {
+    begin_step(loop.name);
+    for (int number = 0; number <= too_far; ++number) {
+      if (number == 0 && rank_in() == loops.slow_rank) {
+        require(!signal_arrives_within(0.04), "rank 0 got {} calls ahead", too_far);
       }
-      if (rank_in() == 0) send_signal(loops.slow_rank);
-      if (rank_in() == loops.slow_rank) receive_signal(0);
+      loops.step(loop, number);
     }
+    if (rank_in() == 0) send_signal(loops.slow_rank);
+    if (rank_in() == loops.slow_rank) receive_signal(0);
   }
 }
 
@@ -143,6 +163,53 @@ TEST(RunAhead, CostsNoMemory) {
       loops.step(loop, number);
     }
   }
+}
+
+// These programs rely on a root that does not wait, which MPI does not promise.
+void receive_only_after(int calls, MPI_Comm comm) {
+  Loops loops(comm, 8);
+  for (const Loops::Loop& loop : loops.all) {
+    if (loop.name == std::string_view("sparse reduce_scatter")) continue;
+    begin_step(loop.name);
+    if (rank_in() == loops.slow_rank) receive_signal(0);
+    for (int number = 0; number < calls; ++number) loops.step(loop, number);
+    if (rank_in() == 0) send_signal(loops.slow_rank);
+  }
+}
+
+TEST(NoWaits, InTheFirstCallOnACommunicator) { receive_only_after(1, Communicator::duplicate()); }
+TEST(NoWaits, InAHundredCalls) { receive_only_after(100, MPI_COMM_WORLD); }
+
+TEST(GiveWay, ToARootThatMustGetFarAhead) {
+  if (rank_in() == 1) receive_signal(0);
+  for (int call = 0; call < (claims("lane_messages") ? 20'000 : 600); ++call) {
+    int value = rank_in() == 0 ? call : -1;
+    MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    require(value == call, "call {} gave {}", call, value);
+  }
+  if (rank_in() == 0) send_signal(1);
+}
+
+// The last rank joins one communicator's calls only after the others have made many on another.
+TEST(NoWaits, ForALateReaderOfAnotherCommunicator) {
+  SM_LL_NEEDS_RANKS(3);
+  const int last = size_of() - 1;
+  const Communicator others = Communicator::split(rank_in() == last ? 1 : 0, 0);
+  std::vector<Communicator> comms;
+  while (comms.size() < 10) comms.push_back(Communicator::duplicate());
+  if (rank_in() == last) receive_signal(0);
+  for (const Communicator& comm : comms) run_checked({.kind = Collective::kBcast, .count = 900}, comm);
+  for (int call = 0; call < 300; ++call) run_checked({.kind = Collective::kAllreduce, .count = 256}, others);
+  if (rank_in() == 0) send_signal(last);
+}
+
+TEST(NoWaits, ForAnEarlierNonblockingCall) {
+  MPI_Request barrier = MPI_REQUEST_NULL;
+  if (rank_in() == 1) receive_signal(0);
+  MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+  run_checked({.kind = Collective::kBcast, .count = 4, .mode = Mode::kNonblocking}, MPI_COMM_WORLD);
+  if (rank_in() == 0) send_signal(1);
+  MPI_Wait(&barrier, MPI_STATUS_IGNORE);
 }
 
 }  // namespace

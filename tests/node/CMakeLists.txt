@@ -20,10 +20,9 @@ function(add_sanitized_test name sanitizers)
   target_link_options(${name}_test PRIVATE -fsanitize=${sanitizers})
 endfunction()
 
-add_unit_test(channel channel_test.cpp parts_test.cpp ${PROJECT_SOURCE_DIR}/coll_sm/tree.cpp)
+add_unit_test(channel channel_test.cpp parts_test.cpp)
 target_link_libraries(channel_test PRIVATE sm_ll_channel)
-add_sanitized_test(address_sanitizer address,undefined channel_test.cpp parts_test.cpp
-                   ${PROJECT_SOURCE_DIR}/coll_sm/tree.cpp)
+add_sanitized_test(address_sanitizer address,undefined channel_test.cpp parts_test.cpp)
 add_sanitized_test(thread_sanitizer thread channel_test.cpp one_mapping.cpp)
 target_link_options(thread_sanitizer_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
 

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "queues/biased_lock.hpp"
-#include "queues/bulletin.hpp"
+#include "queues/collective_slot.hpp"
 #include "queues/doorbell.hpp"
 #include "queues/fast_box.hpp"
 #include "queues/linked_queue.hpp"
@@ -231,35 +231,27 @@ struct Help : rl::test_suite<Help, 2> {
   }
 };
 
-// One shelf serves two communicators in turn, each at the same step and with a reader of its own. A third
-// reader of the first communicator is not meant, and keeps looking for a step that only the second reaches.
-struct Shelf : rl::test_suite<Shelf, 4> {
-  Tenancy<Memory> tenancy;
-  std::array<Notice<Memory>, 1> notices;
-  std::array<Receipt<Memory>, 2> receipts;
-  rl::var<uint64_t> data;
+// Two slots for two readers, who read them in opposite orders. The writer uses each again once both have.
+struct CollectiveSlots : rl::test_suite<CollectiveSlots, 3> {
+  static constexpr uint64_t kFrames = 4;
+  std::array<CollectiveSlot<Memory>, 2> slots;
+  std::array<SlotAcks<Memory>, 2> acks;
+  std::array<rl::var<uint64_t>, 2> data;
 
   void thread(unsigned index) {
-    if (index == 3) {
-      for (int look = 0; look < 3; ++look) RL_ASSERT(!tenancy.shows(1, notices[0], 2));
-    } else if (index == 2) {
-      write();
-    } else {
-      for (uint64_t step = 1; step <= index + 1; ++step) {
-        await([&] { return tenancy.shows(index + 1, notices[0], step); });
-        RL_ASSERT(data(RL_INFO) == index + step);
-        receipts.at(index).sign(index + step);
-      }
-    }
-  }
-
-  void write() {
-    for (uint64_t reader = 0; reader < 2; ++reader) {
-      tenancy.lend(reader + 1, notices);
-      for (uint64_t step = 1; step <= reader + 1; ++step) {
-        data(RL_INFO) = reader + step;
-        notices[0].publish(step);
-        await([&] { return receipts.at(reader).last_signed() == reader + step; });
+    uint64_t expected_acks = 0;
+    for (uint64_t turn = 0; turn < kFrames; ++turn) {
+      const uint64_t frame = index == 1 ? turn ^ 1 : turn;
+      const size_t slot = frame % 2;
+      if (index == 2) {
+        for (const auto& its : acks) await([&] { return ((its.bits() ^ expected_acks) >> slot & 1) == 0; });
+        expected_acks ^= uint64_t{1} << slot;
+        data.at(slot)(RL_INFO) = frame;
+        slots.at(slot).publish(frame + 1);
+      } else {
+        await([&] { return slots.at(slot).shows(frame + 1); });
+        RL_ASSERT(data.at(slot)(RL_INFO) == frame);
+        acks.at(index).flip(slot);
       }
     }
   }
@@ -333,7 +325,7 @@ TEST(Model, BiasedLockNeedsItsFence) {
   EXPECT_FALSE(holds<SecondThread<false>>(kIterations));
 }
 TEST(Model, Offer) { check_every_ordering<Help>("offer.hpp"); }
-TEST(Model, Bulletin) { check_every_ordering<Shelf>("bulletin.hpp"); }
+TEST(Model, CollectiveSlot) { check_every_ordering<CollectiveSlots>("collective_slot.hpp"); }
 TEST(Model, Doorbell) { check_every_ordering<Waking<true>>("doorbell.hpp"); }
 TEST(Model, DoorbellNeedsItsShortNap) {
   orderings = {};

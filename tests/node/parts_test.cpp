@@ -5,7 +5,6 @@
 #include <set>
 
 #include "channel/copy/strided_packer.hpp"
-#include "coll_sm/tree.hpp"
 #include "pml_sm/match_queue.hpp"
 #include "tests/node/ranks.hpp"
 
@@ -249,51 +248,6 @@ void match_like_a_plain_search() {
 
 TEST(MatchQueue, FindsTheOldestReceive) { match_like_a_plain_search<true>(); }
 TEST(MatchQueue, FindsTheOldestMessage) { match_like_a_plain_search<false>(); }
-
-std::vector<coll::Tree> trees_for(const std::vector<coll::Seat>& seats) {
-  std::vector<coll::Tree> trees;
-  trees.reserve(seats.size());
-  for (int rank = 0; rank < std::ssize(seats); ++rank) trees.emplace_back(seats, rank);
-  return trees;
-}
-
-TEST(Tree, ReachesEveryRankOnceFromAnyRoot) {
-  std::mt19937 random(1);
-  for (const size_t ranks : {2U, 3U, 8U, 9U, 17U, 65U, 256U}) {
-    for (const uint32_t nodes : {1U, 2U, 7U, 50U}) {
-      std::vector<coll::Seat> seats(ranks);
-      const auto below = [&](uint32_t limit) { return static_cast<int64_t>(random() % limit); };
-      for (coll::Seat& seat : seats) seat = {{below(nodes), below(2), below(3)}, 8};
-      std::vector<coll::Tree> trees = trees_for(seats);
-      for (const int root : {0, static_cast<int>(ranks / 2), static_cast<int>(ranks - 1)}) {
-        std::vector<int> reached{root};
-        for (size_t index = 0; index < reached.size() && index < ranks; ++index) {
-          const int writer = reached[index];
-          const auto readers = trees[static_cast<size_t>(writer)].route_from(root).readers;
-          EXPECT_LE(readers.size(), 32);
-          for (const int reader : readers) {
-            EXPECT_EQ(trees[static_cast<size_t>(reader)].route_from(root).source, writer);
-            reached.push_back(reader);
-          }
-        }
-        EXPECT_EQ(reached.size(), ranks);
-        EXPECT_EQ(std::set(reached.begin(), reached.end()).size(), ranks);
-      }
-    }
-  }
-}
-
-TEST(Tree, KeepsItsLowestGroupsWithinACache) {
-  std::vector<coll::Seat> seats;
-  seats.reserve(256);
-  for (int64_t rank = 0; rank < 256; ++rank)
-    seats.push_back({{0, rank % 2, rank % 32}, 8});  // Dealt out in turn.
-  for (const coll::Tree& tree : trees_for(seats)) {
-    const std::vector<int>& members = tree.groups().front().members;
-    EXPECT_EQ(members.size(), 8);
-    for (const int member : members) EXPECT_EQ(member % 32, members[0] % 32);
-  }
-}
 
 }  // namespace
 }  // namespace sm_ll::test

@@ -111,7 +111,7 @@ class Run {
     using enum Collective;
     switch (call_.kind) {
       case kBarrier:
-        MPI_Barrier(comm_);
+        invoke(SM_LL_FORMS(Barrier, Ibarrier), comm_);
         break;
       case kBcast:
         bcast();
@@ -141,6 +141,8 @@ class Run {
       case kReduceScatter:
         reduce_scatter();
         break;
+      default:
+        if (has_our_collectives() && size_ > 1) neighbors();
     }
   }
 
@@ -148,13 +150,20 @@ class Run {
   static constexpr int kEveryone = -1;
   enum class Side { kSend, kReceive };
 
+  // On one rank, too, Open MPI's own do the work.
+  template <class... Arguments>
+  void invoke(Arguments... arguments) const {
+    call_in(has_our_collectives() && size_ > 1 ? call_.mode : Mode::kBlocking, call_.in_place ? 1 : 2,
+            arguments...);
+  }
+
   [[nodiscard]] bool is(Collective kind) const { return call_.kind == kind; }
   [[nodiscard]] bool is_root() const { return rank_ == call_.root; }
 
   [[nodiscard]] bool counts_vary() const {
     using enum Collective;
     return is(kGatherv) || is(kScatterv) || is(kAllgatherv) || is(kAlltoallv) || is(kAlltoallw) ||
-           is(kReduceScatter);
+           is(kReduceScatter) || is(kNeighborAllgatherv) || is(kNeighborAlltoallv) || is(kNeighborAlltoallw);
   }
 
   // Even if the call's count is even, and symmetric, as an all-to-all in place needs. A third are zero.
@@ -192,7 +201,7 @@ class Run {
   [[nodiscard]] const Layout& own_layout(Side side) const {
     // Open MPI's own allgatherv picks its algorithm by the send type's size times the receive counts, and
     // hangs.
-    if (is(Collective::kAllgatherv) && !claims("shared_collectives")) side = Side::kSend;
+    if (is(Collective::kAllgatherv) && !has_our_collectives()) side = Side::kSend;
     return pick_layout(key_of(call_.key, rank_, side));
   }
   [[nodiscard]] const Layout& reduction_layout() const {
@@ -218,7 +227,7 @@ class Run {
     Blocks model = buffer;
     model.set(0, block(call_.root, kEveryone));
     if (is_root()) buffer = model;
-    MPI_Bcast(buffer.data(), buffer.count(), buffer.layout.type, call_.root, comm_);
+    invoke(SM_LL_FORMS(Bcast, Ibcast), buffer.data(), buffer.count(), buffer.layout.type, call_.root, comm_);
     compare(buffer, model);
   }
 
@@ -241,13 +250,17 @@ class Run {
     const int* counts = receives ? in.counts.data() : nullptr;
     const int* places = receives ? in.displacements.data() : nullptr;
     if (is(Collective::kGather)) {
-      MPI_Gather(source, out.count(), source_type, target, in.count(), target_type, call_.root, comm_);
+      invoke(SM_LL_FORMS(Gather, Igather), source, out.count(), source_type, target, in.count(), target_type,
+             call_.root, comm_);
     } else if (is(Collective::kGatherv)) {
-      MPI_Gatherv(source, out.count(), source_type, target, counts, places, target_type, call_.root, comm_);
+      invoke(SM_LL_FORMS(Gatherv, Igatherv), source, out.count(), source_type, target, counts, places,
+             target_type, call_.root, comm_);
     } else if (is(Collective::kAllgather)) {
-      MPI_Allgather(source, out.count(), source_type, target, in.count(), target_type, comm_);
+      invoke(SM_LL_FORMS(Allgather, Iallgather), source, out.count(), source_type, target, in.count(),
+             target_type, comm_);
     } else {
-      MPI_Allgatherv(source, out.count(), source_type, target, counts, places, target_type, comm_);
+      invoke(SM_LL_FORMS(Allgatherv, Iallgatherv), source, out.count(), source_type, target, counts, places,
+             target_type, comm_);
     }
     compare(in, model);
   }
@@ -266,17 +279,18 @@ class Run {
     void* target = in_place ? MPI_IN_PLACE : in.data();
     MPI_Datatype target_type = in_place ? MPI_DATATYPE_NULL : in.layout.type;
     if (counts_vary()) {
-      MPI_Scatterv(source, out.counts.data(), out.displacements.data(), source_type, target, in.count(),
-                   target_type, call_.root, comm_);
+      invoke(SM_LL_FORMS(Scatterv, Iscatterv), source, out.counts.data(), out.displacements.data(),
+             source_type, target, in.count(), target_type, call_.root, comm_);
     } else {
-      MPI_Scatter(source, out.count(), source_type, target, in.count(), target_type, call_.root, comm_);
+      invoke(SM_LL_FORMS(Scatter, Iscatter), source, out.count(), source_type, target, in.count(),
+             target_type, call_.root, comm_);
     }
     compare(in, model);
   }
 
   void alltoall() {
     // On one rank, Open MPI's alltoallw multiplies the displacements by the extent.
-    const bool scattered = counts_vary() && size_ > 1;
+    const bool scattered = counts_vary() && (size_ > 1 || has_our_collectives());
     Blocks out = per_peer(
         own_layout(Side::kSend), [&](int peer) { return count_between(rank_, peer); }, scattered);
     Blocks in = per_peer(
@@ -288,18 +302,19 @@ class Run {
     }
     const void* source = call_.in_place ? MPI_IN_PLACE : out.data();
     if (is(Collective::kAlltoall)) {
-      MPI_Alltoall(source, out.count(), out.layout.type, in.data(), in.count(), in.layout.type, comm_);
+      invoke(SM_LL_FORMS(Alltoall, Ialltoall), source, out.count(), out.layout.type, in.data(), in.count(),
+             in.layout.type, comm_);
     } else if (is(Collective::kAlltoallv)) {
-      MPI_Alltoallv(source, out.counts.data(), out.displacements.data(), out.layout.type, in.data(),
-                    in.counts.data(), in.displacements.data(), in.layout.type, comm_);
+      invoke(SM_LL_FORMS(Alltoallv, Ialltoallv), source, out.counts.data(), out.displacements.data(),
+             out.layout.type, in.data(), in.counts.data(), in.displacements.data(), in.layout.type, comm_);
     } else {
       for (Blocks* side : {&out, &in}) {
         for (int& place : side->displacements) place *= side->layout.extent * int{sizeof(Element)};
       }
       const std::vector out_types(out.counts.size(), out.layout.type);
       const std::vector in_types(in.counts.size(), in.layout.type);
-      MPI_Alltoallw(source, out.counts.data(), out.displacements.data(), out_types.data(), in.data(),
-                    in.counts.data(), in.displacements.data(), in_types.data(), comm_);
+      invoke(SM_LL_FORMS(Alltoallw, Ialltoallw), source, out.counts.data(), out.displacements.data(),
+             out_types.data(), in.data(), in.counts.data(), in.displacements.data(), in_types.data(), comm_);
     }
     compare(in, model);
   }
@@ -316,15 +331,16 @@ class Run {
     const void* source = in_place ? MPI_IN_PLACE : out.data();
     int ranks = size_;
     if (is(Collective::kReduce)) {
-      MPI_Reduce(source, receives ? in.data() : nullptr, in.count(), in.layout.type,
-                 handle_of(call_.operation), call_.root, comm_);
+      invoke(SM_LL_FORMS(Reduce, Ireduce), source, receives ? in.data() : nullptr, in.count(), in.layout.type,
+             handle_of(call_.operation), call_.root, comm_);
     } else {
-      auto* function = MPI_Allreduce;
-      if (!is(Collective::kAllreduce)) {
-        function = is(Collective::kScan) ? MPI_Scan : MPI_Exscan;
-        ranks = is(Collective::kScan) ? rank_ + 1 : rank_;
-      }
-      function(source, in.data(), in.count(), in.layout.type, handle_of(call_.operation), comm_);
+      const auto scan = [&](auto... forms) {
+        invoke(forms..., source, in.data(), in.count(), in.layout.type, handle_of(call_.operation), comm_);
+      };
+      if (is(Collective::kAllreduce)) scan(SM_LL_FORMS(Allreduce, Iallreduce));
+      if (is(Collective::kScan)) scan(SM_LL_FORMS(Scan, Iscan));
+      if (is(Collective::kExscan)) scan(SM_LL_FORMS(Exscan, Iexscan));
+      if (!is(Collective::kAllreduce)) ranks = is(Collective::kScan) ? rank_ + 1 : rank_;
     }
     compare(out, out_before);
     if (!receives || ranks == 0) return;
@@ -343,13 +359,97 @@ class Run {
     const void* source = call_.in_place ? MPI_IN_PLACE : out.data();
     void* target = call_.in_place ? out.data() : in.data();
     if (counts_vary()) {
-      MPI_Reduce_scatter(source, target, out.counts.data(), in.layout.type, handle_of(call_.operation),
-                         comm_);
+      invoke(SM_LL_FORMS(Reduce_scatter, Ireduce_scatter), source, target, out.counts.data(), in.layout.type,
+             handle_of(call_.operation), comm_);
     } else {
-      MPI_Reduce_scatter_block(source, target, in.count(), in.layout.type, handle_of(call_.operation), comm_);
+      invoke(SM_LL_FORMS(Reduce_scatter_block, Ireduce_scatter_block), source, target, in.count(),
+             in.layout.type, handle_of(call_.operation), comm_);
     }
     if (call_.in_place) std::copy_n(out.data(), in.count() * in.layout.extent, in.data());
     compare(in, model);
+  }
+
+  // A ring as a Cartesian topology, as a graph, or with three edges a rank that may repeat or lead to itself.
+  // Edge i of a rank leads `offsets[i]` ranks ahead.
+  [[nodiscard]] Communicator make_topology(std::vector<int>& offsets,
+                                           std::vector<int>& incoming_edges) const {
+    MPI_Comm comm = MPI_COMM_NULL;
+    const int yes = 1;
+    const auto at = [&](int rank, int offset) { return (rank + size_ + offset) % size_; };
+    offsets = {-1, 1};
+    incoming_edges = {1, 0};
+    if (call_.key % 3 == 0) {
+      MPI_Cart_create(comm_, 1, &size_, &yes, 0, &comm);
+    } else if (call_.key % 3 == 1 && size_ > 2) {
+      std::vector<int> ends;
+      std::vector<int> edges;
+      for (int rank = 0; rank < size_; ++rank) {
+        edges.insert(edges.end(), {at(rank, -1), at(rank, 1)});
+        ends.push_back(2 * rank + 2);
+      }
+      MPI_Graph_create(comm_, size_, ends.data(), edges.data(), 0, &comm);
+    } else {
+      Random random(call_.key);
+      offsets = {random.below(size_), random.below(size_), random.below(size_)};
+      incoming_edges = {0, 1, 2};
+      const int sources[] = {at(rank_, -offsets[0]), at(rank_, -offsets[1]), at(rank_, -offsets[2])};
+      const int targets[] = {at(rank_, offsets[0]), at(rank_, offsets[1]), at(rank_, offsets[2])};
+      const int weights[] = {1, 1, 1};
+      MPI_Dist_graph_create_adjacent(comm_, 3, sources, weights, 3, targets, weights, MPI_INFO_NULL, 0,
+                                     &comm);
+    }
+    return Communicator(comm);
+  }
+
+  void neighbors() {
+    using enum Collective;
+    std::vector<int> offsets;
+    std::vector<int> incoming_edges;
+    const Communicator topology = make_topology(offsets, incoming_edges);
+    MPI_Comm comm = topology;
+    const bool gathers = is(kNeighborAllgather) || is(kNeighborAllgatherv);
+    std::vector<Values> outgoing;
+    std::vector<Values> incoming;
+    for (const int edge : incoming_edges) {
+      const int source = (rank_ + size_ - offsets[static_cast<size_t>(edge)]) % size_;
+      outgoing.push_back(block(rank_, gathers ? kEveryone : static_cast<int>(outgoing.size())));
+      incoming.push_back(block(source, gathers ? kEveryone : edge));
+    }
+    const auto blocks_for = [&](const std::vector<Values>& all, Side side, bool scattered, bool filled) {
+      std::vector<int> sizes;
+      sizes.reserve(all.size());
+      for (const Values& its : all) sizes.push_back(static_cast<int>(its.size()));
+      Blocks blocks(own_layout(side), sizes, scattered);
+      for (int index = 0; filled && index < std::ssize(all); ++index)
+        blocks.set(index, all[static_cast<size_t>(index)]);
+      return blocks;
+    };
+    Blocks out = blocks_for(outgoing, Side::kSend, counts_vary() && !gathers, true);
+    Blocks in = blocks_for(incoming, Side::kReceive, counts_vary(), false);
+
+    const auto with_equal_counts = [&](auto... forms) {
+      invoke(forms..., out.data(), out.count(), out.layout.type, in.data(), in.count(), in.layout.type, comm);
+    };
+    if (is(kNeighborAllgather)) with_equal_counts(SM_LL_FORMS(Neighbor_allgather, Ineighbor_allgather));
+    if (is(kNeighborAlltoall)) with_equal_counts(SM_LL_FORMS(Neighbor_alltoall, Ineighbor_alltoall));
+    if (is(kNeighborAllgatherv)) {
+      invoke(SM_LL_FORMS(Neighbor_allgatherv, Ineighbor_allgatherv), out.data(), out.count(), out.layout.type,
+             in.data(), in.counts.data(), in.displacements.data(), in.layout.type, comm);
+    } else if (is(kNeighborAlltoallv)) {
+      invoke(SM_LL_FORMS(Neighbor_alltoallv, Ineighbor_alltoallv), out.data(), out.counts.data(),
+             out.displacements.data(), out.layout.type, in.data(), in.counts.data(), in.displacements.data(),
+             in.layout.type, comm);
+    } else if (is(kNeighborAlltoallw)) {
+      const auto in_bytes = [](const Blocks& side) {
+        std::vector<MPI_Aint> places(side.displacements.begin(), side.displacements.end());
+        for (MPI_Aint& place : places) place *= side.layout.extent * MPI_Aint{sizeof(Element)};
+        return places;
+      };
+      invoke(SM_LL_FORMS(Neighbor_alltoallw, Ineighbor_alltoallw), out.data(), out.counts.data(),
+             in_bytes(out).data(), std::vector(3, out.layout.type).data(), in.data(), in.counts.data(),
+             in_bytes(in).data(), std::vector(3, in.layout.type).data(), comm);
+    }
+    compare(in, blocks_for(incoming, Side::kReceive, counts_vary(), true));
   }
 
   const CollectiveCall& call_;
@@ -358,12 +458,35 @@ class Run {
   int size_;
 };
 
-constexpr const char* kNames[kCollectives] = {
-    "barrier",        "bcast",    "gather",    "gatherv",   "scatter", "scatterv",  "allgather",
-    "allgatherv",     "alltoall", "alltoallv", "alltoallw", "reduce",  "allreduce", "reduce_scatter_block",
-    "reduce_scatter", "scan",     "exscan"};
+constexpr const char* kNames[kCollectives] = {"barrier",
+                                              "bcast",
+                                              "gather",
+                                              "gatherv",
+                                              "scatter",
+                                              "scatterv",
+                                              "allgather",
+                                              "allgatherv",
+                                              "alltoall",
+                                              "alltoallv",
+                                              "alltoallw",
+                                              "reduce",
+                                              "allreduce",
+                                              "reduce_scatter_block",
+                                              "reduce_scatter",
+                                              "scan",
+                                              "exscan",
+                                              "neighbor_allgather",
+                                              "neighbor_allgatherv",
+                                              "neighbor_alltoall",
+                                              "neighbor_alltoallv",
+                                              "neighbor_alltoallw"};
 
 }  // namespace
+
+bool has_our_collectives() {
+  return (claims_sm_ll() || claims("shared_collectives")) &&
+         std::ranges::count(options().zero_counters, "shared_collectives") == 0;
+}
 
 CollectiveCall random_call(Random& random, int ranks) {
   const int most = random.one_in(8) ? 400'000 / ranks : 4000 / ranks;
@@ -373,14 +496,15 @@ CollectiveCall random_call(Random& random, int ranks) {
           .in_place = random.one_in(3),
           .derived_types = random.one_in(2),
           .operation = static_cast<Operation>(random.below(kOperations)),
-          .key = random.next()};
+          .key = random.next(),
+          .mode = kModes[random.below(3)]};
 }
 
 void run_checked(const CollectiveCall& call, MPI_Comm comm) {
-  begin_step(fmt::format("{} on {} ranks, count {}, root {}, operation {}{}{}",
+  begin_step(fmt::format("{} on {} ranks, count {}, root {}, operation {}, mode {}{}{}",
                          kNames[static_cast<int>(call.kind)], size_of(comm), call.count, call.root,
-                         static_cast<int>(call.operation), call.in_place ? ", in place" : "",
-                         call.derived_types ? ", derived types" : ""));
+                         static_cast<int>(call.operation), static_cast<int>(call.mode),
+                         call.in_place ? ", in place" : "", call.derived_types ? ", derived types" : ""));
   Run(call, comm).run();
 }
 

@@ -1,4 +1,4 @@
-// Runs one blocking collective and compares its result with that of a sequential model.
+// Runs one collective and compares its result with that of a sequential model.
 #pragma once
 
 #include <mpi.h>
@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tests/mpi/harness/payload.hpp"
+#include "tests/mpi/models/collective_modes.hpp"
 
 namespace sm_ll::mpi_test {
 
@@ -28,8 +29,14 @@ enum class Collective {
   kReduceScatter,
   kScan,
   kExscan,
+  // These make a topology of their own, which follows from the key.
+  kNeighborAllgather,
+  kNeighborAllgatherv,
+  kNeighborAlltoall,
+  kNeighborAlltoallv,
+  kNeighborAlltoallw,
 };
-inline constexpr int kCollectives = static_cast<int>(Collective::kExscan) + 1;
+inline constexpr int kCollectives = static_cast<int>(Collective::kNeighborAlltoallw) + 1;
 
 enum class Operation { kSum, kMax, kXor, kUserSum, kUserNonCommutative };
 inline constexpr int kOperations = static_cast<int>(Operation::kUserNonCommutative) + 1;
@@ -43,7 +50,11 @@ struct CollectiveCall {
   bool derived_types = false;
   Operation operation = Operation::kSum;
   uint64_t key = 0;
+  Mode mode = Mode::kBlocking;
 };
+
+// False in a job that leaves the collectives to Open MPI, whose faults the tests then avoid.
+bool has_our_collectives();
 
 CollectiveCall random_call(Random& random, int ranks);
 void run_checked(const CollectiveCall& call, MPI_Comm comm);

@@ -1,0 +1,39 @@
+#include "coll_sm/forced_algorithms.hpp"
+
+namespace sm_ll::coll {
+namespace {
+
+template <class T>
+T tuned_setting(const char* name) {
+  const T* value = nullptr;
+  const int index = mca_base_var_find("ompi", "coll", "tuned", name);
+  const bool is_known = index >= 0 && mca_base_var_get_value(index, &value, nullptr, nullptr) == OPAL_SUCCESS;
+  return is_known && value != nullptr ? *value : T{};
+}
+
+}  // namespace
+
+void leave_forced_calls_to_tuned(mca_coll_base_module_t& table) {
+  if (!tuned_setting<bool>("use_dynamic_rules")) return;
+  const char* rules = tuned_setting<char*>("dynamic_rules_filename");
+  const bool has_rules = rules != nullptr && *rules != '\0';  // They may speak of any of these calls.
+  const auto leave = [&](auto& function, const char* setting) {
+    if (has_rules || tuned_setting<int>(setting) != 0) function = nullptr;
+  };
+  leave(table.coll_allgather, "allgather_algorithm");
+  leave(table.coll_allgatherv, "allgatherv_algorithm");
+  leave(table.coll_allreduce, "allreduce_algorithm");
+  leave(table.coll_alltoall, "alltoall_algorithm");
+  leave(table.coll_alltoallv, "alltoallv_algorithm");
+  leave(table.coll_barrier, "barrier_algorithm");
+  leave(table.coll_bcast, "bcast_algorithm");
+  leave(table.coll_exscan, "exscan_algorithm");
+  leave(table.coll_gather, "gather_algorithm");
+  leave(table.coll_reduce, "reduce_algorithm");
+  leave(table.coll_reduce_scatter, "reduce_scatter_algorithm");
+  leave(table.coll_reduce_scatter_block, "reduce_scatter_block_algorithm");
+  leave(table.coll_scan, "scan_algorithm");
+  leave(table.coll_scatter, "scatter_algorithm");
+}
+
+}  // namespace sm_ll::coll
