@@ -1,8 +1,10 @@
 # The algorithms need no running Open MPI, so tests/coll runs hundreds of ranks of them in one thread.
 add_library(sm_ll_algorithms OBJECT
-  allgather.cpp alltoall.cpp bcast.cpp collective_buffer.cpp direct.cpp gather_scatter.cpp kernels.cpp
-  operation.cpp pacer.cpp reducer.cpp reductions.cpp scans.cpp slices.cpp team.cpp tree.cpp)
+  agreement.cpp allgather.cpp alltoall.cpp bcast.cpp collective_buffer.cpp direct.cpp gather_scatter.cpp
+  kernels.cpp operation.cpp pacer.cpp reducer.cpp reductions.cpp scans.cpp slices.cpp team.cpp tree.cpp)
 target_link_libraries(sm_ll_algorithms PUBLIC sm_ll_core)
+# In a build as one file, g++ takes the frame of a coroutine for a type that other files see.
+target_compile_options(sm_ll_algorithms PUBLIC -Wno-subobject-linkage)
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 sm_ll_add_component(mca_coll_sm_ll

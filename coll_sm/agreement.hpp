@@ -35,14 +35,7 @@ class Agreement {
 };
 
 // Reads a writer's pieces from this step on, to no purpose but that it may go on.
-inline Task discard_pieces(Operation& op, int writer, uint32_t step) {
-  for (bool has_more = true; has_more; step += 2) {
-    op.expect(writer, step);
-    co_await op.all_frames();
-    has_more = (op.frame(0).header & Agreement::kHasMore) != 0;
-    op.release_frames();
-  }
-}
+Task discard_pieces(Operation& op, int writer, uint32_t step);
 
 // Whether a block of `bytes` suits its room.
 inline void check_size(Operation& op, const Call& call, size_t bytes, const TypedBuffer& room) {

@@ -58,7 +58,7 @@ Task allgather_on_tree(Operation& op, const Call& call) {
     co_return;
   }
 
-  co_await converge(op, ascent, agreement, NoData{});
+  co_await agree(op, ascent, agreement);
   if (!agreement.holds()) co_return;
   std::byte* start = start_if_packed(call.receive, by_rank, size);
   const Scratch::Buffer copy = start == nullptr ? op.take(by_rank.total()) : nullptr;

@@ -44,6 +44,14 @@ void CollectiveBuffer::collect_acks() {
   for (uint64_t left = busy_slots_; left != 0; left &= left - 1) busy_units_ |= units_of_[lowest(left)];
 }
 
+// For a writer that runs ahead: takes the lines of its next slots from their readers, all at once.
+void CollectiveBuffer::claim_slots_after(size_t index) {
+  const size_t free = std::min(lowest(std::rotr(busy_slots_, static_cast<int>(index + 1))), kClaimedAtOnce);
+  claim_lines(free, [slots = &slot(self_, 0), index](size_t ahead) {
+    return slots[(index + 1 + ahead) % kCollectiveSlots].data;
+  });
+}
+
 CollectiveBuffer::Reservation CollectiveBuffer::refusal(uint64_t key, uint64_t slots_in_the_way) const {
   for (uint64_t left = slots_in_the_way & ~overdue_slots_; left != 0; left &= left - 1) {
     if (key_of_[lowest(left)] == key) return {.is_worth_waiting = true};

@@ -68,6 +68,7 @@ class CollectiveBuffer {
       if (reservation.data == nullptr) return reservation;
     }
     busy_slots_ |= bit;
+    if (++writes_since_read_ % kClaimedAtOnce == 0) claim_slots_after(index);
     key_of_[index] = key;
     for (const LocalRank reader : readers) {
       Reading& reading = peers_[reader];
@@ -94,7 +95,9 @@ class CollectiveBuffer {
 
   const Slot* find(LocalRank writer, SlotAddress address) const {
     const Slot& its = slot(writer, address.index);
-    return its.shows(address.stamp) ? &its : nullptr;
+    if (!its.shows(address.stamp)) return nullptr;
+    __builtin_prefetch(&slot(writer, (address.index + 1) % kCollectiveSlots));  // The next call's.
+    return &its;
   }
 
   std::span<const std::byte> data_of(LocalRank writer, const Slot& its) const {
@@ -105,6 +108,7 @@ class CollectiveBuffer {
   void acknowledge(LocalRank writer, const Slot& its) {
     if (its.is_handed_back) hand_back(body(writer, its.first_unit), its.bytes);
     const std::lock_guard guard(lock_);
+    writes_since_read_ = 0;
     acks(self_, writer).flip(static_cast<size_t>(&its - &slot(writer, 0)));
   }
 
@@ -117,6 +121,8 @@ class CollectiveBuffer {
   }
 
  private:
+  static constexpr size_t kClaimedAtOnce = 8;
+
   struct Reading : Peer {
     uint64_t expected_acks = 0;
     uint64_t seen_acks = 0;
@@ -139,6 +145,7 @@ class CollectiveBuffer {
 
   bool refresh_acks(LocalRank reader);
   void collect_acks();
+  void claim_slots_after(size_t index);
   Reservation refusal(uint64_t key, uint64_t slots_in_the_way) const;
   Reservation reserve_body(uint64_t key, size_t index, size_t bytes, LocalRank reader);
 
@@ -149,6 +156,7 @@ class CollectiveBuffer {
   uint64_t busy_units_ = 0;
   uint64_t overdue_slots_ = 0;
   size_t last_unit_ = 0;
+  size_t writes_since_read_ = 0;
   CollectiveLayout layout_;
   std::vector<LocalRank> awaited_;  // The readers of the busy slots.
   std::atomic<uint64_t> keys_ = 1;  // Relaxed: it only makes keys unique.

@@ -78,15 +78,7 @@ Task converge(Operation& op, const Ascent& ascent, Agreement& agreement, Merger 
   op.release_frames();
 }
 
-// With it, converge carries only the agreement.
-struct NoData {
-  static size_t bytes(Range /*places*/) { return 0; }
-  static const std::byte* partial(Range /*places*/) {
-    static constexpr std::byte kNothing[64]{};
-    return kNothing;
-  }
-  static void merge(const Group& /*group*/, const Operation& /*op*/) {}
-  static void take(const std::byte* /*result*/) {}
-};
+// The same steps, which carry only the agreement.
+Task agree(Operation& op, const Ascent& ascent, Agreement& agreement);
 
 }  // namespace sm_ll::coll

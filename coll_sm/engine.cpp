@@ -32,12 +32,9 @@ bool start_operation(Request& request) {
   return operation.advance();
 }
 
-template <ompi_predefined_op_t* kOperation>
-void apply(void* in, void* in_out, int* count, MPI_Datatype* type) {
-  auto* result = static_cast<std::byte*>(in_out);
-  kernel_for(reinterpret_cast<ompi_op_t*>(kOperation), *type)
-      .combine(result, static_cast<std::byte*>(in), result,
-               static_cast<size_t>(*count) * (*type)->super.size);
+mca::Combine integer_loop_for(const ompi_op_t* operation, const ompi_datatype_t* type) {
+  const Kernel kernel = kernel_for(operation, type);
+  return kernel.is_exact ? kernel.combine : nullptr;
 }
 
 }  // namespace
@@ -58,6 +55,7 @@ Engine::Engine(mca::Runtime& runtime)
       waiter_(runtime.waiter) {
   instance_ = this;
   opal_progress_register(progress);
+  mca::mend_integer_operations(integer_loop_for);
 }
 
 Engine::~Engine() {
@@ -99,7 +97,13 @@ int Engine::run(Team& team, const Work& work) {
   // A rank that always comes last never waits, and must still serve its peers.
   waiter_.take_turn();
   do {
-    if (!operation.is_ready()) waiter_.wait_until(operation.awaited(), [&] { return operation.is_ready(); });
+    if (operation.is_ready()) continue;
+    const Awaited awaited = operation.awaited();
+    waiter_.wait_until(
+        awaited, [&] { return operation.is_ready(); },
+        [&] {
+          return WaitSubject{WaitSubject::Kind::collective, awaited, team.communicator};
+        });
   } while (!operation.advance());
   count(operation);
   const int error = operation.error();
@@ -190,15 +194,6 @@ int Engine::progress() {
     const bool has_work = engine.waiter_.also_poll.load(std::memory_order_relaxed) != nullptr;
     return has_work ? engine.advance_queues() : 0;
   });
-}
-
-ompi_op_t* Engine::stand_in_for(ompi_op_t* operation) {
-  std::call_once(has_stand_ins_, [this] {
-    PMPI_Op_create(apply<&ompi_mpi_op_sum>, 1, &stand_ins_[0]);
-    PMPI_Op_create(apply<&ompi_mpi_op_min>, 1, &stand_ins_[1]);
-    PMPI_Op_create(apply<&ompi_mpi_op_max>, 1, &stand_ins_[2]);
-  });
-  return stand_ins_[operation == MPI_SUM ? 0 : operation == MPI_MIN ? 1 : 2];
 }
 
 }  // namespace sm_ll::coll

@@ -39,9 +39,6 @@ class Engine {
   void start(Request& request);
   void recycle(Request& request);
 
-  // An operation of ours that does what this predefined one should, for Open MPI's algorithms.
-  ompi_op_t* stand_in_for(ompi_op_t* operation);
-
   Directory directory;
   CollectiveBuffer buffer;
   Pacer pacer;
@@ -58,8 +55,6 @@ class Engine {
   Waiter& waiter_;
   std::vector<Queue*> listed_;                   // Those with running calls.
   std::vector<std::unique_ptr<Request>> spare_;  // As many as the busiest moment needed.
-  std::once_flag has_stand_ins_;
-  std::array<ompi_op_t*, 3> stand_ins_{};
 };
 
 }  // namespace sm_ll::coll

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "coll_sm/algorithms.hpp"
-#include "coll_sm/kernels.hpp"
 #include "coll_sm/module.hpp"
 #include "mca/compat/messages.hpp"
 
@@ -229,17 +228,6 @@ Work neighbor_alltoallw_work(Module& module, const void* from, const int* from_c
                       {plain(to, 0), 0, to_counts, nullptr, to_places, to_types}, true);
 }
 
-int reduce_local(const void* in, void* in_out, int count, Type type, ompi_op_t* operation,
-                 mca_coll_base_module_t* base) {
-  const Kernel kernel = kernel_for(operation, type);
-  const Table& previous = Module::of(base).previous();
-  if (!kernel.is_exact)
-    return previous.coll_reduce_local(in, in_out, count, type, operation, previous.coll_reduce_local_module);
-  auto* result = static_cast<std::byte*>(in_out);
-  kernel.combine(result, static_cast<const std::byte*>(in), result, equal(in, count, type).first.bytes());
-  return MPI_SUCCESS;
-}
-
 }  // namespace
 
 #define SM_LL_INSTALL(name, describe)                      \
@@ -272,11 +260,7 @@ void install_for_group(mca_coll_base_module_t& table) {
   SM_LL_INSTALL(neighbor_alltoallw, neighbor_alltoallw_work);
 }
 
-// Open MPI's alltoallw on one rank multiplies the displacements by the extent. MPI_Reduce_local goes through
-// MPI_COMM_SELF.
-void install_for_lone_rank(mca_coll_base_module_t& table) {
-  SM_LL_INSTALL(alltoallw, alltoallw_work);
-  table.coll_reduce_local = reduce_local;
-}
+// Open MPI's alltoallw on one rank multiplies the displacements by the extent.
+void install_for_lone_rank(mca_coll_base_module_t& table) { SM_LL_INSTALL(alltoallw, alltoallw_work); }
 
 }  // namespace sm_ll::coll

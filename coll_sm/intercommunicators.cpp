@@ -1,8 +1,7 @@
 // Between two groups, Open MPI's algorithms do the work, with ours inside each group. We bound how far a rank
-// runs ahead, and replace the operations that Open MPI gets wrong.
+// runs ahead.
 #include <tuple>
 
-#include "coll_sm/kernels.hpp"
 #include "coll_sm/module.hpp"
 #include "mca/compat/messages.hpp"
 
@@ -66,14 +65,6 @@ struct AllToAll {
   }
 };
 
-// For a call in which each group waits for the other, and for persistent ones.
-struct Unpaced {
-  template <class Tuple>
-  static Call edges(const Module& /*module*/, const Tuple& /*all*/) {
-    return {};
-  }
-};
-
 template <auto kFunction, auto kItsModule, class Flow, class... Arguments>
 int pass_on(Arguments... arguments) {
   return mca::guarded([&]() -> int {
@@ -81,11 +72,6 @@ int pass_on(Arguments... arguments) {
     Engine& engine = Engine::get();
     Module& module = Module::of(std::get<mca_coll_base_module_t*>(all));
     std::get<mca_coll_base_module_t*>(all) = module.previous().*kItsModule;
-    if constexpr ((std::is_same_v<Arguments, ompi_op_t*> || ...)) {
-      auto& operation = std::get<ompi_op_t*>(all);
-      if (kernel_for(operation, std::get<ompi_datatype_t*>(all)).is_exact)
-        operation = engine.stand_in_for(operation);
-    }
     count_unlocked(mca::counters.message_collectives);
 
     Work pacing{count_edges, Flow::edges(module, all), false};
@@ -121,13 +107,6 @@ void install_for_intercommunicator(mca_coll_base_module_t& table) {
   SM_LL_PASS_ON_BOTH(reduce, Rooted<false, 2, 2>);
   SM_LL_PASS_ON_BOTH(alltoallv, AllToAll);
   SM_LL_PASS_ON_BOTH(alltoallw, AllToAll);
-  SM_LL_PASS_ON_BOTH(allreduce, Unpaced);
-  SM_LL_PASS_ON_BOTH(reduce_scatter, Unpaced);
-  SM_LL_PASS_ON_BOTH(reduce_scatter_block, Unpaced);
-  SM_LL_PASS_ON(reduce_init, Unpaced);
-  SM_LL_PASS_ON(allreduce_init, Unpaced);
-  SM_LL_PASS_ON(reduce_scatter_init, Unpaced);
-  SM_LL_PASS_ON(reduce_scatter_block_init, Unpaced);
 }
 
 }  // namespace sm_ll::coll

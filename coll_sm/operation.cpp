@@ -166,6 +166,7 @@ bool Operation::find_slot(Incoming& frame) {
   if (frame.slot == nullptr) return false;
   frame.header = frame.slot->header;
   frame.data = team_->buffer.data_of(frame.local_rank, *frame.slot);
+  prefetch_start(frame.data);
   (frame.data.empty() ? has_shared_header_ : has_shared_data_) = true;
   return frame.has_arrived = true;
 }

@@ -60,7 +60,7 @@ Task reduce_in_slices(Operation& op, const Ascent& ascent, Reducer& reducer, std
 Task barrier(Operation& op, const Call& /*call*/) {
   Agreement agreement(op, 0);
   const Ascent ascent{op.team().by_place(), kEveryRank};
-  co_await converge(op, ascent, agreement, NoData{});
+  co_await agree(op, ascent, agreement);
 }
 
 Task reduce(Operation& op, const Call& call) {
@@ -79,7 +79,7 @@ Task reduce(Operation& op, const Call& call) {
   const bool is_large = bytes > plan.max_tree_reduction;
   if (is_large) {
     agreement.announce(Agreement::kAwaitsConsent);
-    co_await converge(op, ascent, agreement, NoData{});
+    co_await agree(op, ascent, agreement);
   } else {
     const size_t limit = is_rooted ? plan.piece_for(bytes) : plan.max_frame;
     const size_t piece = bytes <= limit
@@ -132,7 +132,7 @@ Task reduce_scatter(Operation& op, const Call& call) {
     if (agreement.holds()) unpack({whole.get() + slice.begin, slice.size()}, call.receive.first);
     co_return;
   }
-  co_await converge(op, ascent, agreement, NoData{});
+  co_await agree(op, ascent, agreement);
   if (!agreement.holds()) co_return;
   const bool is_direct = !call.is_in_place && call.receive.first.is_contiguous();
   const Scratch::Buffer room = op.take(is_direct ? 0 : slice.size());

@@ -170,7 +170,7 @@ TEST(Collectives, PersistentOnesStartInAnyOrder) {
       values.at(index).fill(round + 1000 * static_cast<int>(index));
       MPI_Start(&requests[index]);
     }
-    wait_all(requests);
+    MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
     for (int index = 0; const auto& sums : values)
       EXPECT_EQ(sums.back(), size_of() * (round + 1000 * index++));
   }

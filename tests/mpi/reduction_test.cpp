@@ -170,6 +170,26 @@ TEST_F(PredefinedOperations, OnPairs) {
   locations<double, double>(MPI_2DOUBLE_PRECISION);
 }
 
+TEST(PredefinedOperationsElsewhere, AccumulateIsRightToo) {
+  struct Target {
+    unsigned long least = ~0UL;
+    std::array<uint8_t, 128> sums;
+  } target;
+  target.sums.fill(200);
+  const Target own{1, target.sums};
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create(&target, sizeof(target), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+  const int next = (rank_in() + 1) % size_of();
+  MPI_Win_fence(0, window);
+  MPI_Accumulate(&own.least, 1, MPI_UNSIGNED_LONG, next, 0, 1, MPI_UNSIGNED_LONG, MPI_MIN, window);
+  MPI_Accumulate(own.sums.data(), 128, MPI_UINT8_T, next, offsetof(Target, sums), 128, MPI_UINT8_T, MPI_SUM,
+                 window);
+  MPI_Win_fence(0, window);
+  MPI_Win_free(&window);
+  EXPECT_EQ(target.least, 1);
+  EXPECT_EQ(std::ranges::count(target.sums, 400 % 256), 128);
+}
+
 // Each element is doubles at these offsets.
 std::vector<MPI_Aint> offsets;
 

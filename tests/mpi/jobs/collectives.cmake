@@ -1,6 +1,6 @@
 # The collectives, beyond the general suites.
 set(by_collectives --nonzero=shared_collectives)
-choose(tests PredefinedOperations UserOperations LooseCounts NoWaits)
+choose(tests PredefinedOperations PredefinedOperationsElsewhere UserOperations LooseCounts NoWaits)
 add_job(collectives.corners ${launch} -n 4 ${tests} ${by_all})
 choose(tests UserOperations LooseCounts NoWaits)
 add_job(collectives.corners.threads ${launch} -n 3 ${tests} --thread-multiple ${by_all})
@@ -19,7 +19,7 @@ add_job(collectives.made_up_node env SM_LL_MADE_UP_NODE=intel:256 ${launch} -n 3
 choose(tests Collectives.Plain)
 add_job(collectives.han ${scenarios}/two_hosts 1 3 --mca coll_han_priority 50 ${tests} --scale=0.5 ${by_collectives})
 
-choose(tests SiteControl.AForced*)
+choose(tests SiteControl.AForced* PredefinedOperations.OnIntegers)
 add_job(collectives.forced ${launch} --mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 4
         -n 2 ${tests} ${by_collectives})
 choose(tests SiteControl.AHigher*)
