@@ -10,6 +10,9 @@
 #else
 #include "opal/mca/pmix/pmix-internal.h"
 #pragma weak PMIx_Value_free  // See mca/compat/version.hpp.
+#pragma weak PMIx_Abort
+#pragma weak PMIx_Get
+#pragma weak PMIx_Put
 #pragma weak opal_pmix_convert_jobid
 #endif
 
