@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <span>
 
 #include "queues/biased_lock.hpp"
 #include "queues/collective_slot.hpp"
