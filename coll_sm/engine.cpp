@@ -98,11 +98,11 @@ int Engine::run(Team& team, const Work& work) {
   waiter_.take_turn();
   do {
     if (operation.is_ready()) continue;
-    const Awaited awaited = operation.awaited();
+    // Whom it waits for changes as frames arrive, and a stale answer would prove a deadlock that is none.
     waiter_.wait_until(
-        awaited, [&] { return operation.is_ready(); },
+        operation.awaited(), [&] { return operation.is_ready(); },
         [&] {
-          return WaitSubject{WaitSubject::Kind::collective, awaited, team.communicator};
+          return WaitSubject{WaitSubject::Kind::collective, operation.awaited(), team.communicator};
         });
   } while (!operation.advance());
   count(operation);

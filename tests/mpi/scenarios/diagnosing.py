@@ -170,7 +170,7 @@ def going_on_through_a_nonblocking_collective() -> None:
 
 def going_on_through_a_later_rank_of_a_collective() -> None:
     goes_on("slow_gather", "3",
-            rf"^rank 0 .* {LONG} in MPI_Gather", rf"^rank 1 .* {LONG} in MPI_Recv")
+            rf"^rank 0 .* {LONG} in MPI_Gather for rank 2", rf"^rank 1 .* {LONG} in MPI_Recv")
 
 
 def going_on_through_a_callback_of_finalize() -> None:
