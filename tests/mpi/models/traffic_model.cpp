@@ -9,7 +9,9 @@
 #include "tests/mpi/models/traffic_model.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <deque>
+#include <string_view>
 #include <vector>
 
 #include "tests/mpi/harness/job.hpp"
@@ -217,6 +219,16 @@ class Round {
                       batch_, [&](const Receive& earlier) { return earlier.pattern.overlaps(pattern); });
   }
 
+  // With or without sm_ll, a matched receive of mtl/ofi leaves data with gaps packed, and in Open MPI 4.1 does
+  // not answer a synchronous sender.
+  [[nodiscard]] bool would_trip_ofi(const Receive& receive) const {
+    const char* mtl = std::getenv("OMPI_MCA_mtl");
+    if (mtl == nullptr || mtl != std::string_view("ofi")) return false;
+    return receive.buffer.spaced || std::ranges::any_of(awaited_, [&](const Message& message) {
+             return receive.pattern.fits(message) && (message.mode == Mode::kIssend || message.mode == Mode::kSsend);
+           });
+  }
+
   void add_receive(bool may_wait) {
     if (awaited_.empty()) return;
     const Message& aim = awaited_[own_.next() % awaited_.size()];
@@ -232,7 +244,9 @@ class Round {
     MPI_Comm comm = pattern.context->comm;
     MPI_Message handle = MPI_MESSAGE_NULL;
     MPI_Status probed;
-    switch (may_wait && !may_starve ? own_.below(8) : -1) {
+    int way = may_wait && !may_starve ? own_.below(8) : -1;
+    if ((way == 3 || way == 4) && would_trip_ofi(receive)) way = 2;
+    switch (way) {
       case 0:
       case 1:
         MPI_Recv(data, room, type, source, pattern.tag, comm, &receive.status);
