@@ -3,6 +3,7 @@
 #include "mca/compat/instance.hpp"
 #include "mca/runtime/datatype_release.hpp"
 #include "pml_sm/descriptions.hpp"
+#include "pml_sm/network_calls.hpp"
 #include "pml_sm/request.hpp"
 
 namespace sm_ll::lane {
@@ -50,6 +51,7 @@ void install_lane(mca::Runtime& runtime, UnexpectedLimitSettings limit) {
   install_communicators(mca_pml);
   install_sends(mca_pml);
   install_receives(mca_pml);
+  if (mca::selected_pml() != "ob1") install_network_calls(mca_pml);
   install_probes(mca_pml);
   mca_pml.pml_start = Request::start_all;
   install_waits(ompi_request_functions);

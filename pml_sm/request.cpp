@@ -16,7 +16,7 @@ Request::Request() : ompi_request_t{} {
 }
 
 Awaited Request::awaited_by(const ompi_request_t& request) {
-  if (request.req_free != on_free) return Awaited::unknown;
+  if (!is_ours(request)) return Awaited::unknown;
   const Call& arguments = static_cast<const Request&>(request).call_;
   return arguments.context().awaited(arguments.rank);
 }

@@ -11,6 +11,8 @@ class Request : public ompi_request_t, private DeferredCallback {
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
 
+  static bool is_ours(const ompi_request_t& request) { return request.req_free == on_free; }
+
   // Whose action completes any request, ours or not.
   static Awaited awaited_by(const ompi_request_t& request);
 

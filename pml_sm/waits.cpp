@@ -6,6 +6,8 @@
 #include "mca/compat/request.hpp"
 #include "mca/patches/request_errors.hpp"
 #include "pml_sm/descriptions.hpp"
+#include "mca/runtime/network_progress.hpp"
+#include "pml_sm/network_calls.hpp"
 #include "pml_sm/request.hpp"
 
 namespace sm_ll::lane {
@@ -30,6 +32,17 @@ const ompi_request_fns_t& stock = mca::stock_requests;
   return true;
 }
 
+bool is_networks(const ompi_request_t& request) {
+  return !Request::is_ours(request) && request.req_type == OMPI_REQUEST_PML;
+}
+
+// The short path for a request of the network's PML, whose message may be there already.
+[[gnu::always_inline]] inline bool try_complete_in_network(const ompi_request_t& request) {
+  count_network_call();
+  mca::progress_network();
+  return mca::is_complete(request);
+}
+
 [[gnu::noinline]] void wait_in_loop(const ompi_request_t& request) {
   the_lane->waiter.wait_until(
       Request::awaited_by(request), [&] { return mca::is_complete(request); },
@@ -42,7 +55,7 @@ bool await_all(std::span<ompi_request_t*> requests) {
   return mca::guarded([&]() __attribute__((always_inline)) {
     for (const ompi_request_t* request : requests) {
       if (is_inactive(*request)) continue;
-      if (!mca::is_complete(*request)) {
+      if (!mca::is_complete(*request) && !(is_networks(*request) && try_complete_in_network(*request))) {
         if (!std::exchange(has_waited, true)) the_lane->waiter.count_call();
         if (!try_complete_soon(*request)) wait_in_loop(*request);
       }
@@ -71,9 +84,18 @@ void await_any(std::span<ompi_request_t*> requests) {
   });
 }
 
-int wait(ompi_request_t** request, ompi_status_public_t* status) {
+[[gnu::noinline]] int await_and_collect(ompi_request_t** request, ompi_status_public_t* status) {
   await_all({request, 1});
   return stock.req_wait(request, status);
+}
+
+[[gnu::noinline]] int wait_for_network(ompi_request_t** request, ompi_status_public_t* status) {
+  return (try_complete_in_network(**request) ? stock.req_wait : await_and_collect)(request, status);
+}
+
+int wait(ompi_request_t** request, ompi_status_public_t* status) {
+  if (mca::is_complete(**request)) return stock.req_wait(request, status);
+  return (is_networks(**request) ? wait_for_network : await_and_collect)(request, status);
 }
 
 int wait_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <system_error>
 
+#include "channel/copy/memcheck.hpp"
+
 namespace sm_ll {
 namespace {
 
@@ -92,6 +94,7 @@ bool Handoff::send(const Invitation& invitation, const FileDescriptor& segment) 
   }
 
   Packet packet(invitation);
+  mark_as_defined(std::as_bytes(std::span(&packet.invitation, 1)));  // Its padding.
   cmsghdr* rights = CMSG_FIRSTHDR(&packet.header);
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   rights->cmsg_level = SOL_SOCKET;

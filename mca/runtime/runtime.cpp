@@ -20,6 +20,7 @@
 #include "mca/runtime/datatype_release.hpp"
 #include "mca/runtime/report.hpp"
 #include "mca/runtime/summary.hpp"
+#include "mca/runtime/network_progress.hpp"
 
 namespace sm_ll::mca {
 namespace {
@@ -82,6 +83,7 @@ int listen_for_other_jobs() {
 }
 
 int progress_callback() {
+  if (skips_node.load(std::memory_order_relaxed)) return 1;  // Open MPI would yield on 0.
   return guarded([] { return Runtime::get()->progress_node(); });
 }
 
@@ -97,6 +99,7 @@ int join_and_add_procs(ompi_proc_t** processes, size_t count) {
 }  // namespace
 
 Counters counters;
+std::atomic<bool> skips_node = false;
 Runtime* Runtime::instance_ = nullptr;
 
 void make_wish(Part part, bool (*is_wanted)()) {

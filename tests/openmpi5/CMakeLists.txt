@@ -26,8 +26,14 @@ add_executable(sessions sessions.cpp)
 target_compile_features(sessions PRIVATE cxx_std_20)
 target_link_libraries(sessions PRIVATE openmpi)
 
+add_library(mca_accelerator_fake MODULE fake_gpu.cpp)
+target_compile_features(mca_accelerator_fake PRIVATE cxx_std_20)
+target_include_directories(mca_accelerator_fake PRIVATE ${tree})
+target_link_libraries(mca_accelerator_fake PRIVATE openmpi)
+set_target_properties(mca_accelerator_fake PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY fake_gpu)
+
 add_custom_target(components DEPENDS mca_btl_sm_ll mca_pml_sm_ll mca_coll_sm_ll)
-add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions)
+add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions mca_accelerator_fake)
 add_custom_target(benchmarked DEPENDS components sm_ll-mpibench)
 
 # Each job must exit with 0 and print nothing.
@@ -69,3 +75,12 @@ add_check(spawn ${launch} -n 2 ${program} --gtest_filter=OtherJobs.Spawned* --sc
 # With or without sm_ll, han gathers wrong bytes if the ranks' datatypes differ.
 add_check(two_hosts ${tree}/tests/mpi/scenarios/two_hosts 2 2 --mca coll ^han ${program} --scale=0.05
           --gtest_filter=Matching.*:Collectives.*:Windows.* --nonzero=lane_messages)
+
+# One rank sees a GPU. No get may touch its buffers, so nothing is left for the kernel's copy.
+set(scenarios ${tree}/tests/mpi/scenarios)
+set(with_gpu SYSTEM_DEFAULT:${PROJECT_BINARY_DIR}/sm_ll/lib/sm_ll/components:${PROJECT_BINARY_DIR}/fake_gpu)
+add_check(one_gpu ${scenarios}/says "because rank 1 uses a GPU" ${launch} ${lane_off} -n 2 ${scenarios}/odd_rank 1
+          OMPI_MCA_opal_mca_base_component_path=${with_gpu} ${program} --gtest_filter=Modes.*:Collectives.Plain
+          --scale=0.1 ${by_btl} --zero=single_copy_bytes,pipelined_bytes,shared_collectives)
+set_property(TEST mpi.requests mpi.network.ob1.truncation mpi.network.ucx mpi.network.ucx.threads mpi.network.cm
+             mpi.choice.only_ucx mpi.odd_rank.collectives DIRECTORY ${tree}/tests/mpi APPEND PROPERTY LABELS openmpi5)

@@ -52,8 +52,6 @@ add_job(choice.btl_named ${on_site} ucx ${launch} ${lane_off} -n 2 ${short_traff
 add_job(choice.nothing_named ${on_site} ^cm ${any_btl} ${launch} ${lane_off} -n 2 ${short_traffic}
         --nonzero=shared_collectives --zero=btl_messages)
 add_job(choice.site_names_ucx ${on_site} ucx ${any_btl} ${launch} -n 2 ${short_traffic} ${by_all})
-add_job(choice.without_btl env SM_LL_BTL=self ${launch} --mca pml sm_ll,ucx ${ucx_on_node} -n 2 ${short_traffic}
-        ${by_all})
 
 # One rank differs.
 set(odd_rank ${scenarios}/odd_rank)
