@@ -11,7 +11,7 @@ using Table = mca_pml_base_module_t;
 
 Table lane_calls;
 Table network_calls;
-const Lock* lock = nullptr;
+const Lock* node_lock = nullptr;
 std::atomic<int> calls_left = kCallsPerPoll;  // Relaxed: threads may miss a count.
 
 bool is_time_to_poll() {
@@ -20,14 +20,14 @@ bool is_time_to_poll() {
   return left < 0;
 }
 
-[[gnu::noinline]] void poll() {
+[[gnu::noinline]] void poll_now() {
   calls_left.store(kCallsPerPoll, std::memory_order_relaxed);
   opal_progress();
 }
 
 template <auto kCall, class... Arguments>
 [[gnu::noinline]] int poll_and_call(Arguments... arguments) {
-  poll();
+  poll_now();
   return (lane_calls.*kCall)(arguments...);
 }
 
@@ -41,35 +41,35 @@ template <auto kCall, bool kBlocks, class... Arguments>
 }
 
 template <auto kCall, bool kBlocks, class... Handle>
-int send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
-         mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator, Handle... handle) {
+int route_send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+               mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator, Handle... handle) {
   return route<kCall, kBlocks>(context_of(communicator).peer(rank) == nullptr, buffer, count, type, rank, tag,
                                mode, communicator, handle...);
 }
 
 template <auto kCall, bool kBlocks, class Result>
-int receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
-            ompi_communicator_t* communicator, Result result) {
+int route_receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                  ompi_communicator_t* communicator, Result result) {
   const Context& context = context_of(communicator);
   return route<kCall, kBlocks>(
-      rank != kAny && context.peer(rank) == nullptr && !lock->is_enabled() && context.gate.is_open(), buffer,
-      count, type, rank, tag, communicator, result);
+      rank != kAny && context.peer(rank) == nullptr && !node_lock->is_enabled() && context.gate.is_open(),
+      buffer, count, type, rank, tag, communicator, result);
 }
 
 }  // namespace
 
 void install_network_calls(Table& table) {
   lane_calls = table;
-  lock = &the_lane->node.lock();
+  node_lock = &the_lane->node.lock();
   network_calls = the_lane->network;
-  table.pml_send = send<&Table::pml_send, true>;
-  table.pml_isend = send<&Table::pml_isend, false, ompi_request_t**>;
-  table.pml_recv = receive<&Table::pml_recv, true>;
-  table.pml_irecv = receive<&Table::pml_irecv, false>;
+  table.pml_send = route_send<&Table::pml_send, true>;
+  table.pml_isend = route_send<&Table::pml_isend, false, ompi_request_t**>;
+  table.pml_recv = route_receive<&Table::pml_recv, true>;
+  table.pml_irecv = route_receive<&Table::pml_irecv, false>;
 }
 
 void count_network_call() {
-  if (is_time_to_poll()) poll();
+  if (is_time_to_poll()) poll_now();
 }
 
 }  // namespace sm_ll::lane

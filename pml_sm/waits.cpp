@@ -5,8 +5,8 @@
 #include "mca/compat/messages.hpp"
 #include "mca/compat/request.hpp"
 #include "mca/patches/request_errors.hpp"
-#include "pml_sm/descriptions.hpp"
 #include "mca/runtime/network_progress.hpp"
+#include "pml_sm/descriptions.hpp"
 #include "pml_sm/network_calls.hpp"
 #include "pml_sm/request.hpp"
 

@@ -2,11 +2,13 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <sstream>
 #include <utility>
 
+#include "mca/compat/launcher.hpp"
 #include "mca/compat/messages.hpp"
-#include "mca/compat/open_mpi.hpp"
+#include "opal/mca/installdirs/installdirs.h"
 
 namespace sm_ll::mca {
 namespace {
@@ -31,11 +33,32 @@ Selection selection_of(mca_base_framework_t& framework) {
           source == MCA_BASE_VAR_SOURCE_FILE};
 }
 
+// The last value of `pml` in the site's and then the user's parameter file.
+std::string pml_in_files() {
+  std::string value;
+  const char* home = std::getenv("HOME");
+  for (const std::string& path : {std::string(opal_install_dirs.sysconfdir) + "/openmpi-mca-params.conf",
+                                  std::string(home != nullptr ? home : "") + "/.openmpi/mca-params.conf"}) {
+    std::ifstream file(path);
+    for (std::string line; std::getline(file, line);) {
+      std::erase_if(line, [](char letter) { return letter == ' ' || letter == '\t'; });
+      if (line.starts_with("pml=")) value = line.substr(line.find('=') + 1);
+    }
+  }
+  return value;
+}
+
+Selection pml_selection() {
+  Selection pml = selection_of(ompi_pml_base_framework);
+  if (kLauncherExportsFiles && pml.text == pml_in_files()) pml.is_from_file = true;
+  return pml;
+}
+
 }  // namespace
 
 void choose_pml() {
   mca_base_framework_t& framework = ompi_pml_base_framework;
-  const Selection pml = selection_of(framework);
+  const Selection pml = pml_selection();
   const std::string setting = pml_setting_for(selection_of(opal_btl_base_framework), pml);
   if (setting == pml.text) return;
   if (mca_base_framework_is_registered(&framework)) {  // By MPI_T_init_thread.
@@ -53,7 +76,7 @@ void forget_pml_choice() {
 }
 
 bool user_names_our_pml() {
-  const Selection pml = selection_of(ompi_pml_base_framework);
+  const Selection pml = pml_selection();
   return pml.names("sm_ll") && !pml.is_from_file;
 }
 

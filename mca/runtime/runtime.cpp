@@ -18,9 +18,9 @@
 #include "mca/patches/request_errors.hpp"
 #include "mca/patches/truncated_put.hpp"
 #include "mca/runtime/datatype_release.hpp"
+#include "mca/runtime/network_progress.hpp"
 #include "mca/runtime/report.hpp"
 #include "mca/runtime/summary.hpp"
-#include "mca/runtime/network_progress.hpp"
 
 namespace sm_ll::mca {
 namespace {

@@ -214,15 +214,20 @@ void restart_several_times(decltype(MPI_Send_init)* init, Ring ring, int size) {
 }
 
 TEST(Modes, Persistent) {
-  const BsendSpace space(4 * kMiB);
+  const BsendSpace space(kMiB);
   for (const Ring ring : rings()) {
     for (auto* init : {MPI_Send_init, MPI_Ssend_init, MPI_Rsend_init}) {
       for (const int size : kTypicalSizes) restart_several_times(init, ring, size);
     }
-    // Without sm_ll, a larger one sends old bytes.
-    for (const int size : kTypicalSizes) {
-      if (size <= 200 || counter("segment_bytes") != 0) restart_several_times(MPI_Bsend_init, ring, size);
-    }
+    restart_several_times(MPI_Bsend_init, ring, 200);
+  }
+}
+
+// Without sm_ll, one past the eager limit sends old bytes.
+TEST(Restarts, LargeBufferedSendTakesTheNewData) {
+  const BsendSpace space(4 * kMiB);
+  for (const Ring ring : rings()) {
+    for (const int size : kTypicalSizes) restart_several_times(MPI_Bsend_init, ring, size);
   }
 }
 

@@ -1,10 +1,10 @@
 # The lane in front of each PML, and ranks that disagree.
-set(requests Errors Wildcards)
+set(requests Errors Restarts Wildcards)
 choose(tests ${requests})
 add_job(requests ${launch} -n 3 ${tests} ${by_lane})
 choose(tests Errors Lane.Callbacks* Lane.Freed*)
 add_job(requests.threads ${launch} -n 3 ${tests} --thread-multiple ${by_lane})
-choose(tests Errors)
+choose(tests Errors Restarts)
 add_job(requests.lane_off ${launch} ${lane_off} -n 2 ${tests} --thread-multiple ${by_btl})
 
 add_executable(exit_handlers scenarios/exit_handlers.cpp)
@@ -22,7 +22,7 @@ set(any_ucx --mca pml_ucx_tls any --mca pml_ucx_devices any)
 set(over_ucx --mca pml sm_ll,ucx ${any_ucx} -x UCX_TLS=tcp,self -x UCX_NET_DEVICES=wire)
 set(over_cm --mca pml sm_ll,cm --mca mtl ofi --mca mtl_ofi_provider_include "tcp\\\;ofi_rxm" -x FI_TCP_IFACE=wire)
 set(by_network ${by_all} --zero=btl_messages)
-set(mixed Wildcards MixedWildcards Matching Modes.Persistent RandomTraffic RandomCollectives)
+set(mixed Wildcards MixedWildcards Matching Modes.Persistent Restarts RandomTraffic RandomCollectives)
 
 choose(tests ${requests} MixedWildcards)
 add_job(network.ob1 ${scenarios}/two_hosts 2 2 ${tests} ${by_all})
@@ -39,7 +39,11 @@ endforeach()
 
 # Who is chosen.
 set(ucx_on_node ${any_ucx} -x UCX_TLS=sm,self)
-set(short_modes ${program} --gtest_filter=Modes.SendrecvReplace:Collectives.Plain:Windows.* --scale=0.05)
+if(SM_LL_OPENMPI_VERSION VERSION_LESS 5)
+  set(windows Windows)  # 5.0 starts no BTL for them when only UCX is named.
+endif()
+choose(short_modes Modes.SendrecvReplace Collectives.Plain ${windows})
+list(APPEND short_modes --scale=0.05)
 add_job(choice.only_ucx ${launch} --mca pml ucx ${ucx_on_node} -n 3 ${short_modes}
         --nonzero=shared_collectives --zero=lane_messages)
 add_job(choice.only_ucx.collectives_off ${launch} --mca pml ucx ${ucx_on_node} ${collectives_off} -n 3
@@ -52,6 +56,8 @@ add_job(choice.btl_named ${on_site} ucx ${launch} ${lane_off} -n 2 ${short_traff
 add_job(choice.nothing_named ${on_site} ^cm ${any_btl} ${launch} ${lane_off} -n 2 ${short_traffic}
         --nonzero=shared_collectives --zero=btl_messages)
 add_job(choice.site_names_ucx ${on_site} ucx ${any_btl} ${launch} -n 2 ${short_traffic} ${by_all})
+add_job(choice.without_btl env SM_LL_BTL=self ${launch} --mca pml sm_ll,ucx ${ucx_on_node} -n 2 ${short_traffic}
+        ${by_all})
 
 # One rank differs.
 set(odd_rank ${scenarios}/odd_rank)
