@@ -9,7 +9,8 @@
 namespace sm_ll::lane {
 namespace {
 
-// ob1's blocking calls spin, and are no cheaper than a request and our wait, which naps.
+// For ob1, whose blocking calls spin and are no cheaper than a request and our wait, which naps. And for cm,
+// whose blocking sends never call opal_progress, and so would stall the node and every held receive.
 int send_and_nap(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
                  mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator) {
   ompi_request_t* request = nullptr;
@@ -41,7 +42,7 @@ void install_lane(mca::Runtime& runtime, UnexpectedLimitSettings limit) {
   Contexts::clear();  // Of an earlier session.
   Contexts::find_or_add(0);
   delete std::exchange(the_lane, new Lane(runtime, mca_pml, limit));
-  if (mca::selected_pml() == "ob1") {
+  if (mca::selected_pml() != "ucx") {
     the_lane->network.pml_send = send_and_nap;
     the_lane->network.pml_recv = receive_and_nap;
   }
