@@ -12,6 +12,11 @@ constexpr uint8_t kLocalTurnsInARow = 8;
 
 ReceiveRequest& request_of(Receive& receive) { return static_cast<ReceiveRequest&>(receive); }
 
+// UCX's probes report a negative tag as a positive one.
+Pattern message_found(Pattern wanted, const ompi_status_public_t& status) {
+  return {status.MPI_SOURCE, wanted.tag() != kAny ? wanted.tag() : status.MPI_TAG};
+}
+
 // The oldest held receive that accepts this remote message.
 ReceiveRequest* claimant_of(Context& context, Pattern message) {
   Receive* receive = context.matcher.for_tag(message.tag()).posted.find(message);
@@ -63,7 +68,7 @@ std::optional<Pattern> RemoteReceives::peek(Pattern wanted, ompi_communicator_t*
   ompi_status_public_t status;
   if (network_.pml_iprobe(wanted.source(), wanted.tag(), communicator, &is_found, &status) != OMPI_SUCCESS)
     throw std::runtime_error("the network's PML failed to probe for a message");
-  return is_found != 0 ? std::optional(Pattern(status.MPI_SOURCE, status.MPI_TAG)) : std::nullopt;
+  return is_found != 0 ? std::optional(message_found(wanted, status)) : std::nullopt;
 }
 
 // Calls `take` with the source and tag of a message that has arrived, and that no held receive is to get.
@@ -143,7 +148,7 @@ bool RemoteReceives::probe(Context& context, const Probe& probe, int& error) {
   error =
       network_.pml_iprobe(probe.wanted.source(), probe.wanted.tag(), probe.communicator, &is_found, &status);
   if (error != OMPI_SUCCESS || is_found == 0) return false;
-  const Pattern message(status.MPI_SOURCE, status.MPI_TAG);
+  const Pattern message = message_found(probe.wanted, status);
   guard.lock();
   if (context.gate.times_shut != times_shut || claimant_of(context, message) != nullptr) return false;
   describe(probe.status, message, status._ucount);
