@@ -7,8 +7,10 @@
 namespace sm_ll {
 namespace {
 
-// Raise the last digits when StatusPage or Answer changes.
-constexpr uint64_t kStatusFormat = 0x736d'5f6c'6c00'0001;
+// Raise it when StatusPage or Answer changes.
+constexpr uint64_t kStatusVersion = 1;
+constexpr uint64_t kStatusFormat = uint64_t{0x736d'6c6c} << 32 | offsetof(Mailbox, bell) << 20 |
+                                   offsetof(Mailbox, blocked) << 8 | kStatusVersion;
 
 using AnswerWords = std::array<uint64_t, sizeof(StatusPage::words) / sizeof(uint64_t)>;
 

@@ -105,6 +105,9 @@ std::string WaitGraph::describe_deadlock() const {
     show(rank);
     if (const std::optional<uint32_t> awaited = awaited_by(rank)) show(*awaited);
   }
+  for (uint32_t rank = 0; rank < ranks_.size(); ++rank) {
+    if (is_doomed_[rank]) show(rank);
+  }
   std::string text = "deadlock: " + name_deadlocked() + " can never go on.\n";
   for (const uint32_t rank : shown) text += describe(rank);
   return text + cycles;

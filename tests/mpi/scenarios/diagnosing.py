@@ -116,7 +116,7 @@ def hung_ring() -> None:
 
 def hung_while_others_finalize() -> None:
     with job("others_finalize", "3") as its:
-        its.says("deadlock: rank 0 can", "MPI_Recv for a message from any rank")
+        its.says("deadlock: rank 0 can", "MPI_Recv for a message from any rank", "^rank 1 .* MPI_Finalize")
         its.shows(r"^rank 2 .* waits [\d.]+ s in MPI_Finalize", "^deadlock: rank 0 can")
 
 
