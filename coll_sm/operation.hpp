@@ -162,4 +162,9 @@ class Operation : public Scratch {
   std::vector<PacedEdge*> closed_edges_;
 };
 
+inline void* Task::promise_type::operator new(size_t bytes, Operation& operation, AnyArgument, AnyArgument,
+                                              AnyArgument, AnyArgument, AnyArgument) {
+  return operation.take(bytes).release();
+}
+
 }  // namespace sm_ll::coll

@@ -7,6 +7,8 @@
 
 namespace sm_ll::coll {
 
+class Operation;
+
 // It runs at once, up to its first wait.
 class [[nodiscard]] Task {
  public:
@@ -23,10 +25,9 @@ class [[nodiscard]] Task {
       }
     };
 
-    static void* operator new (size_t bytes, Scratch& operation, AnyArgument = {}, AnyArgument = {},
-                               AnyArgument = {}, AnyArgument = {}, AnyArgument = {}) {
-      return operation.take(bytes).release();
-    }
+    // Defined in operation.hpp. g++ 11 would not convert an Operation to its base here.
+    static void* operator new (size_t bytes, Operation& operation, AnyArgument = {}, AnyArgument = {},
+                               AnyArgument = {}, AnyArgument = {}, AnyArgument = {});
     static void operator delete(void* frame) { Scratch::give_back(frame); }
 
     Task get_return_object() { return Task(std::coroutine_handle<promise_type>::from_promise(*this)); }
