@@ -22,6 +22,12 @@ void count(const Operation& operation) {
   if (operation.has_used_messages()) count_unlocked(mca::counters.message_collectives);
 }
 
+// MPI_Comm_idup makes such calls on the parent, from progress.
+bool may_be_open_mpis_own(const Call& call) {
+  return (call.operation == MPI_MAX || call.operation == MPI_MIN) && call.root == kEveryRank &&
+         call.send.first.type == MPI_INT;
+}
+
 // True if it is finished already.
 bool start_operation(Request& request) {
   if (request.work.algorithm == nullptr) return true;
@@ -114,7 +120,9 @@ int Engine::run(Team& team, const Work& work) {
 ompi_request_t* Engine::begin(Queue& queue, const Work& work) {
   Request& request = take_request();
   request.set_up(queue, work, false);
-  request.id = work.is_numbered ? queue.team.next_call() : queue.team.unnumbered_call();
+  request.id = !work.is_numbered                 ? queue.team.unnumbered_call()
+               : may_be_open_mpis_own(work.call) ? queue.team.next_call_apart()
+                                                 : queue.team.next_call();
   start(request);
   return &request;
 }
@@ -192,7 +200,7 @@ int Engine::progress() {
   return mca::guarded([&] {
     engine.pacer.poll();
     const bool has_work = engine.waiter_.also_poll.load(std::memory_order_relaxed) != nullptr;
-    return has_work ? engine.advance_queues() : 0;
+    return has_work && !Operation::is_inside_a_probe() ? engine.advance_queues() : 0;
   });
 }
 

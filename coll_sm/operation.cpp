@@ -8,7 +8,11 @@ namespace {
 
 constexpr size_t kHeaderBytes = sizeof(Frame::header);
 
+thread_local bool is_probing = false;
+
 }  // namespace
+
+bool Operation::is_inside_a_probe() { return is_probing; }
 
 void Task::promise_type::unhandled_exception() const {
   mca::guarded([] { throw; });
@@ -175,8 +179,10 @@ bool Operation::find_slot(Incoming& frame) {
   if (frame.receive == nullptr) {
     int is_found = 0;
     ompi_status_public_t status;
-    if (may_probe_)
-      fail(MCA_PML_CALL(iprobe(frame.writer, id_.frame_tag, team_->communicator, &is_found, &status)));
+    if (!may_probe_) return false;
+    const bool was_probing = std::exchange(is_probing, true);
+    fail(MCA_PML_CALL(iprobe(frame.writer, id_.frame_tag, team_->communicator, &is_found, &status)));
+    is_probing = was_probing;
     if (is_found == 0) return false;
     if (uses_slots(frame.local_rank)) {
       // If the message belongs to a later step, this step's slot is there by now.
@@ -225,9 +231,11 @@ void Operation::count_sent(int reader, size_t bytes) {
   closed_edges_.push_back(edge.get());
 }
 
+// If calls overlap, a window may end in another call here than at the writer. So no call waits for this.
 void Operation::count_received(int writer, size_t bytes) {
-  if (!team_->has_unexpected_limit() && team_->paced_edge(writer)->received.add(bytes))
-    messages_.push_back({start_receive(writer, plain(nullptr, 0), team_->window_tag()), writer});
+  if (team_->has_unexpected_limit() || !team_->paced_edge(writer)->received.add(bytes)) return;
+  team_->pacer.poll();
+  team_->pacer.watch(start_receive(writer, plain(nullptr, 0), team_->window_tag()), nullptr);
 }
 
 [[gnu::noinline]] bool Operation::are_messages_done() {

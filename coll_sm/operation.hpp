@@ -35,6 +35,9 @@ class Operation : public Scratch {
   // Once it is ready: runs the algorithm as far as it can go. True if all is done.
   bool advance();
   bool has_run_all_steps() const { return task_.await_ready(); }
+  // A probe calls opal_progress, from which this thread must not advance other operations: each would probe
+  // too.
+  static bool is_inside_a_probe();
   Awaited awaited() const;
   int error() const { return error_; }
   bool has_used_shared_memory() const { return has_shared_data_ || (has_shared_header_ && !has_messages_); }

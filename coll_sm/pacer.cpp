@@ -22,7 +22,7 @@ bool PacedEdge::is_open() {
 }
 
 void Pacer::watch(ompi_request_t* request, std::shared_ptr<PacedEdge> edge) {
-  edge->open_windows.fetch_add(1, std::memory_order_relaxed);
+  if (edge) edge->open_windows.fetch_add(1, std::memory_order_relaxed);
   const std::lock_guard guard(lock_);
   windows_.push_back({request, std::move(edge)});
   is_watching_.store(true, std::memory_order_relaxed);
@@ -34,7 +34,7 @@ void Pacer::collect() {
     const auto done = std::ranges::find_if(
         windows_, [](const Window& window) { return mca::is_complete(*window.request); });
     if (done == windows_.end()) return;
-    done->edge->open_windows.fetch_sub(1, std::memory_order_relaxed);
+    if (done->edge) done->edge->open_windows.fetch_sub(1, std::memory_order_relaxed);
     ompi_request_t* request = done->request;
     windows_.erase(done);
     is_watching_.store(!windows_.empty(), std::memory_order_relaxed);

@@ -45,7 +45,7 @@ class Pacer {
  public:
   explicit Pacer(Lock& lock) : lock_(lock) {}
 
-  // The caller does not hold the lock.
+  // The edge is null for a receive. The caller does not hold the lock.
   void watch(ompi_request_t* request, std::shared_ptr<PacedEdge> edge);
   void poll() {
     if (is_watching_.load(std::memory_order_relaxed)) collect();

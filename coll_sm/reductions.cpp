@@ -136,9 +136,23 @@ Task reduce_scatter(Operation& op, const Call& call) {
   if (!agreement.holds()) co_return;
   const bool is_direct = !call.is_in_place && call.receive.first.is_contiguous();
   const Scratch::Buffer room = op.take(is_direct ? 0 : slice.size());
-  const Slices slices{ascent.tree, call.send.first.count, reducer.element_bytes(), bounds.data()};
-  co_await reduce_to_slices(op, slices, reducer, own.data(),
-                            is_direct ? call.receive.first.start() : room.get());
+  std::byte* result = is_direct ? call.receive.first.start() : room.get();
+  // A rank holds its slice once for each member of the top group. Where one slice is most of the vector, that
+  // would be many vectors.
+  size_t largest = 0;
+  for (int rank = 0; rank < op.team().size(); ++rank) largest = std::max(largest, bounds.of(rank).size());
+  const bool is_lopsided = largest * ascent.tree.groups().back().members() > 2 * bytes;
+  const size_t segment = is_lopsided ? round_up(plan.segment_bytes, reducer.element_bytes()) : bytes;
+  for (size_t at = 0; at < bytes; at += segment) {
+    const Range now{at, std::min(at + segment, bytes)};
+    const auto clipped = [&](size_t offset) { return std::clamp(offset, now.begin, now.end); };
+    const BlockBounds parts(
+        op, [&](int rank) { return clipped(bounds.of(rank).end) - clipped(bounds.of(rank).begin); });
+    const Slices slices{ascent.tree, now.size() / reducer.element_bytes(), reducer.element_bytes(),
+                        parts.data()};
+    co_await reduce_to_slices(op, slices, reducer, own.data() + at,
+                              result + (std::clamp(at, slice.begin, slice.end) - slice.begin));
+  }
   if (!is_direct) unpack({room.get(), slice.size()}, call.receive.first);
 }
 

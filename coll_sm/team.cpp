@@ -59,6 +59,12 @@ CallId Team::next_persistent_call() {
   return id;
 }
 
+CallId Team::next_call_apart() {
+  CallId id = call_id(++calls_apart_, CallMode::apart);
+  id.number += (uint64_t{1} << 63) + kCollectiveSlots / 2;
+  return id;
+}
+
 const std::shared_ptr<PacedEdge>& Team::paced_edge(int peer) {
   std::shared_ptr<PacedEdge>& paced = paced_edges_[peer];
   if (!paced) paced = std::make_shared<PacedEdge>();

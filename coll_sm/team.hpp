@@ -14,7 +14,7 @@ namespace sm_ll::coll {
 
 inline constexpr LocalRank kNotLocal = UINT16_MAX;
 
-enum class CallMode : uint8_t { blocking, nonblocking, persistent };
+enum class CallMode : uint8_t { blocking, nonblocking, persistent, apart };
 
 struct Roster {
   int rank = 0;
@@ -56,6 +56,8 @@ class Team {
   CallId next_call() { return call_id(++calls_, mode_); }
   // Persistent requests may start in any order, so each counts its own runs from this number.
   CallId next_persistent_call();
+  // A sequence of its own, for calls that may fall between the others differently on each rank.
+  CallId next_call_apart();
   // For calls that not all ranks make: their messages match in the order of the calls.
   CallId unnumbered_call() const { return {0, tag_at(0, mode_)}; }
   int key_tag() const { return tag_at(1, mode_); }
@@ -95,6 +97,7 @@ class Team {
   uint64_t tag_mask_;
   uint64_t calls_ = 0;
   uint64_t persistent_calls_ = 0;
+  uint64_t calls_apart_ = 0;
   Roster roster_;
   std::vector<LocalEdge> edges_;
   std::optional<Tree> by_place_;

@@ -48,7 +48,4 @@ static inline int opal_hash_table_get_value_ptr(opal_hash_table_t* table, const 
 // Exported, but declared only in headers that are not installed or do not compile as installed.
 extern "C" {
 extern bool opal_progress_yield_when_idle;
-int ompi_coll_base_allgather_intra_bruck(const void* source, int source_count, ompi_datatype_t* source_type,
-                                         void* target, int target_count, ompi_datatype_t* target_type,
-                                         ompi_communicator_t* communicator, mca_coll_base_module_t* module);
 }

@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "tests/mpi/harness/test.hpp"
 #include "tests/mpi/models/collective_model.hpp"
@@ -178,18 +179,71 @@ TEST(Collectives, PersistentOnesStartInAnyOrder) {
 }
 
 // Open MPI makes the duplicate by non-blocking sums, which it starts at another moment on each rank.
-TEST(Collectives, BlockingOnesOverlapADuplication) {
+TEST(Collectives, OthersOverlapADuplication) {
   for (int round = 0; round < 10; ++round) {
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Comm_idup(MPI_COMM_WORLD, &comm, &request);
     for (int call = 0; call < 5; ++call) {
       if ((rank_in() + call) % 2 == 0) is_complete(request);
-      run_checked({.kind = Collective::kAllreduce, .count = 1}, MPI_COMM_WORLD);
+      run_checked({.kind = Collective::kAllreduce, .count = 1, .mode = kModes[round % 2]}, MPI_COMM_WORLD);
     }
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     run_checked({.kind = Collective::kAllreduce, .count = 1}, Communicator(comm));
   }
+}
+
+TEST(Collectives, NonblockingOnesWaitOnManyCommunicators) {
+  std::vector<Communicator> comms;
+  while (comms.size() < 20) comms.push_back(Communicator::duplicate());
+  std::vector<MPI_Request> requests;
+  if (rank_in() == 1) receive_signal(0);
+  for (const Communicator& comm : comms) MPI_Ibarrier(comm, &requests.emplace_back());
+  if (rank_in() == 0 && size_of() > 1) {
+    EXPECT_FALSE(is_complete(requests[0]));
+    send_signal(1);
+  }
+  wait_all(requests);
+}
+
+// The first rank makes one call after the other, while the last has both open.
+TEST(Collectives, NonblockingOnesOverlapOnSomeRanksOnly) {
+  const int last = size_of() - 1;
+  if (last == 0) return;
+  const std::vector<int> ones(static_cast<size_t>(size_of()), 1);
+  std::vector<int> places = ones;
+  std::iota(places.begin(), places.end(), 0);
+  for (int round = 0; round < 100; ++round) {
+    int value = rank_in() == 0 ? round : -1;
+    std::vector<int> in(ones.size());
+    MPI_Request bcast = MPI_REQUEST_NULL;
+    MPI_Request alltoall = MPI_REQUEST_NULL;
+    if (rank_in() == 0) receive_signal(last);
+    MPI_Ibcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD, &bcast);
+    if (rank_in() == 0) {
+      MPI_Wait(&bcast, MPI_STATUS_IGNORE);
+      receive_signal(last);
+    }
+    MPI_Ialltoallv(ones.data(), ones.data(), places.data(), MPI_INT, in.data(), ones.data(), places.data(),
+                   MPI_INT, MPI_COMM_WORLD, &alltoall);
+    if (rank_in() == last) send_signal(0);
+    MPI_Wait(&bcast, MPI_STATUS_IGNORE);
+    if (rank_in() == last) send_signal(0);
+    MPI_Wait(&alltoall, MPI_STATUS_IGNORE);
+    EXPECT_EQ(value, round);
+    EXPECT_EQ(in, ones);
+  }
+}
+
+TEST(Collectives, ReduceScatterOfNearlyAllToOneRank) {
+  std::vector<int> counts(static_cast<size_t>(size_of()), 3);
+  counts[counts.size() / 2] = 700'000;
+  std::vector<int> terms(700'000 + 3 * counts.size());
+  std::iota(terms.begin(), terms.end(), 0);
+  std::vector<int> sums(static_cast<size_t>(counts[static_cast<size_t>(rank_in())]));
+  MPI_Reduce_scatter(terms.data(), sums.data(), counts.data(), MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  int term = std::accumulate(counts.begin(), counts.begin() + rank_in(), 0);
+  for (const int sum : sums) require(sum == size_of() * term++, "sum {} is {}", term, sum);
 }
 
 // MPI_DOUBLE_INT has padding, so its size is not its extent.

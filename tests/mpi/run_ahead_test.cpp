@@ -6,7 +6,8 @@
 namespace sm_ll::mpi_test {
 namespace {
 
-constexpr int kWindow = 700;  // Of messages of 1 KiB: the slots, and then the limit on unexpected data.
+// In calls of 1 KiB: the slots, the limit on unexpected data, what the sender copies aside, and its pool.
+constexpr int kWindow = 64 + 512 + 512 + 512;
 
 // In every loop, data flows from world rank 0 to the last one, or on an intercommunicator to rank 1.
 class Loops {

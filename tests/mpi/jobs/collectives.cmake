@@ -4,7 +4,7 @@ choose(tests PredefinedOperations PredefinedOperationsElsewhere UserOperations L
 add_job(collectives.corners ${launch} -n 4 ${tests} ${by_all})
 choose(tests UserOperations LooseCounts NoWaits)
 add_job(collectives.corners.threads ${launch} -n 3 ${tests} --thread-multiple ${by_all})
-choose(tests LooseCounts NoWaits.In* Collectives.Plain)
+choose(tests LooseCounts NoWaits.In* Collectives.Plain Collectives.Nonblocking*)
 add_job(collectives.corners.two_hosts ${scenarios}/two_hosts 1 2 ${tests} --scale=0.25 ${by_collectives})
 choose(tests FallBack Counters GiveWay)
 add_job(collectives.fall_back ${launch} -n 2 ${tests} ${by_all})
