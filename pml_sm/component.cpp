@@ -26,10 +26,14 @@ Parameter stall_seconds =
 
 mca_pml_base_component_finalize_fn_t finalize_network = nullptr;
 
-void install_if_agreed() {
-  // A wrapper such as monitoring, which must see every message, has another name.
+// A wrapper such as monitoring must see every message. Once it is in place, it has another name.
+bool is_network_plain() {
   const std::string_view network = mca::selected_pml();
-  if ((network != "ob1" && network != "ucx" && network != "cm") || !mca::lane_is_agreed()) return;
+  return (network == "ob1" || network == "ucx" || network == "cm") && !mca::is_monitoring_offered();
+}
+
+void install_if_agreed() {
+  if (!is_network_plain() || !mca::lane_is_agreed()) return;
   install_lane(*mca::Runtime::get(), {unexpected_limit.value(), std::chrono::seconds(stall_seconds.value())});
 }
 
@@ -64,6 +68,7 @@ int open() {
 int close() {
   mca::Runtime* runtime = mca::Runtime::get();
   if (runtime == nullptr) return OMPI_SUCCESS;
+  if (!is_network_plain()) mca::make_wish(mca::Part::lane, [] { return false; });
   runtime->on_join = install_if_agreed;
   runtime->join_at_first_add_procs();
   if (!runtime->node.record().has_btl)

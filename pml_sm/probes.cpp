@@ -47,10 +47,11 @@ int test(const Probe& probe, int* found) {
     Context& context = context_of(probe.communicator);
     int error = OMPI_SUCCESS;
     bool is_found = look(context, probe, error);
-    // The network's PML has made progress if it found nothing, but perhaps only its own.
-    if (!is_found && context.reach_of(probe.wanted.source()) != Reach::none) {
+    // The network's PML may have made progress only of its own, or while the held receives could not be
+    // served.
+    if (!is_found) {
       opal_progress();
-      is_found = look(context, probe, error);
+      if (context.reach_of(probe.wanted.source()) != Reach::none) is_found = look(context, probe, error);
     }
     if (!is_found && probe.handle != nullptr) *probe.handle = MPI_MESSAGE_NULL;
     *found = is_found ? 1 : 0;

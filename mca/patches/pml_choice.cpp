@@ -90,4 +90,12 @@ void offer_pmls_behind_ours() {
     opal_pointer_array_add(&mca_pml_base_pml, strdup(name.c_str()));
 }
 
+bool is_monitoring_offered() {
+  for (int index = 0; index < opal_pointer_array_get_size(&mca_pml_base_pml); ++index) {
+    const auto* name = static_cast<const char*>(opal_pointer_array_get_item(&mca_pml_base_pml, index));
+    if (name != nullptr && name == std::string_view("monitoring")) return true;
+  }
+  return false;
+}
+
 }  // namespace sm_ll::mca

@@ -25,4 +25,7 @@ bool user_names_our_pml();
 // If sm_ll is the first in `pml`, lets the others be selected. Call when our PML is opened.
 void offer_pmls_behind_ours();
 
+// Whether pml/monitoring will wrap the winner. It may be closed, and do so, after our PML.
+bool is_monitoring_offered();
+
 }  // namespace sm_ll::mca

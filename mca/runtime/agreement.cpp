@@ -15,20 +15,20 @@ constexpr int kVoteTag = -12;  // That of Open MPI's allreduce, which nobody can
 struct PartName {
   bool ModexRecord::*is_wanted;
   const char* work;
-  const char* component;
+  const char* other_causes;
 };
-constexpr PartName kLane{&ModexRecord::wants_lane, "this node's messages", "pml"};
-constexpr PartName kCollectives{&ModexRecord::wants_collectives, "the collectives", "coll"};
+constexpr PartName kLane{&ModexRecord::wants_lane, "this node's messages",
+                         "has pml_sm_ll_enable off, is monitored, or does not load pml sm_ll"};
+constexpr PartName kCollectives{&ModexRecord::wants_collectives, "the collectives",
+                                "has coll_sm_ll_enable off, or does not load coll sm_ll"};
 
 // Empty if that rank wants the part.
 std::string objection(const PartName& part, opal_process_name_t name) {
   const std::optional<ModexRecord> record = Runtime::get()->record_of(name);
   if (record && *record.*part.is_wanted) return {};
-  const std::string component = part.component;
-  const std::string cause =
-      !record            ? "runs without sm_ll"
-      : record->uses_gpu ? "uses a GPU"
-                         : "has " + component + "_sm_ll_enable off, or does not load " + component + " sm_ll";
+  const std::string cause = !record            ? "runs without sm_ll"
+                            : record->uses_gpu ? "uses a GPU"
+                                               : part.other_causes;
   const bool is_own_job = name.jobid == Runtime::get()->node.record().job;
   return "Open MPI serves " + std::string(part.work) + ", because rank " + std::to_string(name.vpid) +
          (is_own_job ? " " : " of a connected job ") + cause + ".";

@@ -20,7 +20,7 @@ set(alone Sizes Modes Matching Datatypes Eager Collectives RandomCollectives Ran
 set(anywhere ${alone} Pairs Intercommunicators Backlog Waking SameBits)
 choose(on_one_rank ${alone})
 choose(on_two_hosts ${anywhere} RunAhead)
-choose(general ${anywhere} Away Truncation)  # Between hosts, ob1 and tcp write past a short buffer.
+choose(general ${anywhere} Away Truncation)
 choose(brief Sizes Modes Collectives RandomTraffic)
 choose(random RandomTraffic RandomCollectives SameBits.OnEveryRank*)
 choose(threads Threads Modes Windows)

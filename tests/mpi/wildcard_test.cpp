@@ -87,6 +87,36 @@ TEST(Wildcards, ReceivesBehindACancelledOneGoOn) {
   }
 }
 
+TEST(Wildcards, AreServedDuringABlockingSend) {
+  for (const Ring ring : rings()) {
+    Transfers transfers;
+    transfers.receive(100, 1, MPI_ANY_SOURCE);
+    MPI_Ssend(Payload::filled(100, 1).data(), 100, MPI_BYTE, ring.to, 0, MPI_COMM_WORLD);
+    transfers.finish();
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
+TEST(Wildcards, AreServedDuringALoopOfProbes) {
+  for_each_pair([](Pair pair) {
+    if (pair.leads) {
+      receive_signal(pair.peer);
+      MPI_Ssend(Payload::filled(100, 1).data(), 100, MPI_BYTE, pair.peer, 0, MPI_COMM_WORLD);
+      return send_number(0, pair.peer, 1);
+    }
+    Transfers transfers;
+    transfers.receive(100, 1, MPI_ANY_SOURCE);
+    send_signal(pair.peer);
+    MPI_Message message = MPI_MESSAGE_NULL;
+    for (int found = 0; found == 0;)
+      MPI_Improbe(pair.peer, 1, MPI_COMM_WORLD, &found, &message, MPI_STATUS_IGNORE);
+    int number = -1;
+    MPI_Mrecv(&number, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+    EXPECT_EQ(number, 0);
+    transfers.finish();
+  });
+}
+
 TEST(MixedWildcards, LocalMessagesDoNotStarveARemoteOne) {
   SM_LL_NEEDS_RANKS(3);
   constexpr int kLocal = 200;

@@ -33,7 +33,7 @@ target_link_libraries(mca_accelerator_fake PRIVATE openmpi)
 set_target_properties(mca_accelerator_fake PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY fake_gpu)
 
 add_custom_target(components DEPENDS mca_btl_sm_ll mca_pml_sm_ll mca_coll_sm_ll)
-add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions mca_accelerator_fake)
+add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions exit_handlers mca_accelerator_fake)
 add_custom_target(benchmarked DEPENDS components sm_ll-mpibench)
 
 # Each job must exit with 0 and print nothing.

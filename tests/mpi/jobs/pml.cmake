@@ -64,6 +64,9 @@ set(odd_rank ${scenarios}/odd_rank)
 set(no_collectives --zero=shared_collectives,message_collectives)
 add_job(odd_rank.lane ${says} "node's messages, because rank 1 has pml_sm_ll_enable off"
         ${launch} -n 3 ${odd_rank} 1 OMPI_MCA_pml_sm_ll_enable=0 ${short_traffic} ${by_btl})
+add_job(odd_rank.monitored ${says} "node's messages, because rank 1 .* is monitored"
+        ${launch} -n 2 ${odd_rank} 1 OMPI_MCA_pml_monitoring_enable=1 ${program}
+        --gtest_filter=Modes.SendrecvReplace ${by_btl})
 add_job(odd_rank.collectives ${says} "the collectives, because rank 0 has coll_sm_ll_enable off"
         ${launch} -n 3 ${odd_rank} 0 OMPI_MCA_coll_sm_ll_enable=0 ${short_traffic} ${by_lane} ${no_collectives})
 add_job(odd_rank.budget ${scenarios}/two_hosts 2 2 ${odd_rank} 2 OMPI_MCA_btl_sm_ll_memory_per_rank=64k
