@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 constexpr size_t kMaxOutgoing = 128;
 constexpr int kMaxReadsInFlight = 16;
 constexpr auto kMissLifetime = 1s;
+constexpr auto kShortageLifetime = 60s;  // Then the rank tries for its whole share again.
 
 Secret random_secret() {
   Secret secret;
@@ -67,6 +68,7 @@ void Connector::dial(LinkEnd& link) {
 bool Connector::serve(paths::Time now) {
   now_ = now;
   std::erase_if(misses_, [&](const auto& miss) { return now > miss.second + kMissLifetime; });
+  if (now > last_shortage_ + kShortageLifetime) limit_ = settings_.max_queue_pairs;
   if (!outgoing_.empty()) paths_.progress();
   serve_events();
   for (List* list : {&outgoing_, &backing_off_}) {
@@ -159,19 +161,25 @@ bool Connector::create_queue_pair(Connection& connection) {
   }
   set_option(*connection.id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, settings_.ack_timeout);
   const int error = owner_.attach(*connection.link, *connection.id);
-  if (error == 0) return true;
+  if (error == 0) {
+    starved_since_.reset();
+    return true;
+  }
 
   const auto has_queue_pair = [](const Connection& other) { return other.id && other.id->qp != nullptr; };
   const auto held = static_cast<size_t>(std::ranges::count_if(open_, has_queue_pair) +
                                         std::ranges::count_if(outgoing_, has_queue_pair));
-  if (held < kMinQueuePairs) {
+  // Another rank of the node may just have taken the one that we gave back.
+  if (!starved_since_) starved_since_ = now_;
+  if (held < kMinQueuePairs && now_ - *starved_since_ >= settings_.patience / 10) {
     give_up(connection, failure_of("rdma_create_qp", error) +
                             ". The device or the rank's cgroup may be out of queue pairs." +
                             locked_memory_advice(counters.buffer_bytes + counters.registered_bytes));
     return false;
   }
   // The device, the cgroup or the locked memory allows no more, so make do with these.
-  limit_ = std::min(limit_, held);
+  limit_ = std::min(limit_, std::max<size_t>(held, kMinQueuePairs));
+  last_shortage_ = now_;
   stuck_ = 0;
   on_setback(connection, {failure_of("rdma_create_qp", error)});
   return false;

@@ -163,6 +163,8 @@ class Connector {
   uint64_t turns_ = 0;
   size_t limit_;
   size_t stuck_ = 0;
+  paths::Time last_shortage_;
+  std::optional<paths::Time> starved_since_;                     // No queue pair could be made since.
   std::map<paths::PathKey, paths::Time> misses_;                 // The cache tells of each only once.
   std::unordered_map<rdma_cm_id*, ConnectionId> disconnecting_;  // The kernel repeats their last message.
 

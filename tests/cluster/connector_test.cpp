@@ -157,6 +157,29 @@ TEST_F(Connecting, MakesDoWithFewerQueuePairsThanItsShare) {
   expect_all_connected();
 }
 
+TEST_F(Connecting, APassingLackOfQueuePairsOnlyDelaysAndIsForgotten) {
+  start(8, 100);
+  ranks[0].device_limit = 0;
+  ranks[0].dial(ranks[1]);
+  run(10s, 10ms);
+  ranks[0].device_limit = SIZE_MAX;
+  run(10s, 10ms);
+  expect_all_connected();
+  fake::pass_time(100s);
+  for (size_t other = 2; other < ranks.size(); ++other) ranks[0].dial(ranks[other]);
+  run(10s, 10ms);
+  expect_all_connected();
+  EXPECT_EQ(ranks[0].peak, 7U);
+}
+
+TEST_F(Connecting, ALastingLackOfQueuePairsNamesItsCause) {
+  start(2, 100);
+  ranks[0].device_limit = 0;
+  ranks[0].dial(ranks[1]);
+  run(100s, 10ms);
+  EXPECT_NE(ranks[0].failure.find("out of queue pairs"), std::string::npos) << ranks[0].failure;
+}
+
 TEST_F(Connecting, CallersBeyondTheBacklogOfABusyCalleeOnlyWait) {
   start(fake::kBacklog + 200, 64);
   ranks[0].is_busy = true;

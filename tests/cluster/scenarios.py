@@ -154,7 +154,8 @@ class Scenarios(OnGuests):
                        "echo +rdma >cgroup.subtree_control && mkdir few && "
                        "echo rxe0 hca_object=7 >few/rdma.max")
         confined = ["sh", "-c", 'echo $$ >/sys/fs/cgroup/few/cgroup.procs && exec "$@"', "sh"]
-        job = self.start("-np", "2", *by_guest([], confined), *tests("Pairs.*"))
+        job = self.start("-np", "2", *by_guest([], confined), *tests("Pairs.*"),
+                         btl_openib_connect_timeout="30")
         self.fails(job, r"guest2 .* cannot connect to rank 0 on guest1: rdma_create_qp.*out of queue pairs")
 
     def test_no_port_left(self) -> None:
