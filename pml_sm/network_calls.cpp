@@ -1,5 +1,9 @@
 #include "pml_sm/network_calls.hpp"
 
+#include <dlfcn.h>
+
+#include "mca/compat/instance.hpp"
+#include "mca/runtime/network_progress.hpp"
 #include "pml_sm/lane.hpp"
 
 namespace sm_ll::lane {
@@ -11,6 +15,7 @@ using Table = mca_pml_base_module_t;
 
 Table lane_calls;
 Table network_calls;
+int (*progress_ucx)() = nullptr;  // Null also if this build of Open MPI hides it.
 const Lock* node_lock = nullptr;
 std::atomic<int> calls_left = kCallsPerPoll;  // Relaxed: threads may miss a count.
 
@@ -60,6 +65,8 @@ int route_receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, i
 
 void install_network_calls(Table& table) {
   lane_calls = table;
+  void* progress = mca::selected_pml() == "ucx" ? dlsym(RTLD_DEFAULT, "mca_pml_ucx_progress") : nullptr;
+  progress_ucx = reinterpret_cast<int (*)()>(progress);
   node_lock = &the_lane->node.lock();
   network_calls = the_lane->network;
   table.pml_send = route_send<&Table::pml_send, true>;
@@ -68,8 +75,10 @@ void install_network_calls(Table& table) {
   table.pml_irecv = route_receive<&Table::pml_irecv, false>;
 }
 
-void count_network_call() {
-  if (is_time_to_poll()) poll_now();
+void poll_network() {
+  if (is_time_to_poll()) return poll_now();
+  if (progress_ucx == nullptr) return mca::progress_network();
+  progress_ucx();
 }
 
 }  // namespace sm_ll::lane

@@ -8,7 +8,8 @@ namespace sm_ll::lane {
 // Puts a test for a remote peer in front of the lane's sends and receives.
 void install_network_calls(mca_pml_base_module_t& table);
 
-// A remote call that ends soon never polls the node. Call for each, so that a run of them cannot starve it.
-void count_network_call();
+// Lets the network's PML take what has arrived. Now and then it polls everything, so that a run of remote
+// calls that end soon cannot starve the node.
+void poll_network();
 
 }  // namespace sm_ll::lane

@@ -5,7 +5,6 @@
 #include "mca/compat/messages.hpp"
 #include "mca/compat/request.hpp"
 #include "mca/patches/request_errors.hpp"
-#include "mca/runtime/network_progress.hpp"
 #include "pml_sm/descriptions.hpp"
 #include "pml_sm/network_calls.hpp"
 #include "pml_sm/request.hpp"
@@ -38,8 +37,7 @@ bool is_networks(const ompi_request_t& request) {
 
 // The short path for a request of the network's PML, whose message may be there already.
 [[gnu::always_inline]] inline bool try_complete_in_network(const ompi_request_t& request) {
-  count_network_call();
-  mca::progress_network();
+  poll_network();
   return mca::is_complete(request);
 }
 
