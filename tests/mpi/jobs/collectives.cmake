@@ -28,4 +28,5 @@ add_job(collectives.priority ${launch} --mca coll_sm_ll_priority 5 -n 2 ${tests}
 add_executable(collectives_at_exit scenarios/collectives_at_exit.cpp)
 target_compile_definitions(collectives_at_exit PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(collectives_at_exit PRIVATE openmpi)
-add_job(collectives.at_exit ${launch} -n 3 $<TARGET_FILE:collectives_at_exit>)
+add_job(collectives.at_exit ${scenarios}/says "shared_collectives=[1-9]" env MALLOC_PERTURB_=165 ${launch} -n 3
+        ${scenarios}/odd_rank 0 OMPI_MCA_btl_sm_ll_report=1 $<TARGET_FILE:collectives_at_exit>)
