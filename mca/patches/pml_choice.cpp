@@ -29,8 +29,12 @@ Selection selection_of(mca_base_framework_t& framework) {
                                   &framework.framework_selection);
   mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
   mca_base_var_get_value(variable, nullptr, &source, nullptr);
-  return {framework.framework_selection != nullptr ? framework.framework_selection : "",
-          source == MCA_BASE_VAR_SOURCE_FILE};
+  Selection selection{framework.framework_selection != nullptr ? framework.framework_selection : "",
+                      source == MCA_BASE_VAR_SOURCE_FILE};
+  // The framework's own registration would take this text for the default, and leak it.
+  if (!mca_base_framework_is_registered(&framework))
+    std::free(std::exchange(framework.framework_selection, nullptr));
+  return selection;
 }
 
 // The last value of `pml` in the site's and then the user's parameter file.

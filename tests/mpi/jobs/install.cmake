@@ -25,3 +25,4 @@ endif()
 
 add_job(checkers.asan_c ${site}/under_asan mpicc ${install_tests}/programs/exchange.c)
 add_job(checkers.asan_fortran ${site}/under_asan mpifort ${install_tests}/programs/exchange.f90)
+add_job(checkers.valgrind ${site}/under_valgrind ${exchange})
