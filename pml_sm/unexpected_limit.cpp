@@ -16,6 +16,8 @@ constexpr Clock::duration kStallForExemption = 8ms;
 constexpr Clock::duration kMaxCountedGap = 1ms;
 constexpr Clock::duration kMaxCountedNap = 100ms;  // Naps grow once a rank has been stuck for a while.
 
+bool is_of_library(const Unexpected& message) { return message.pattern.tag() < kAny; }
+
 }  // namespace
 
 UnexpectedLimit::UnexpectedLimit(Node& node, UnexpectedLimitSettings settings,
@@ -29,6 +31,8 @@ UnexpectedLimit::UnexpectedLimit(Node& node, UnexpectedLimitSettings settings,
 void UnexpectedLimit::add(Unexpected& message) {
   Source& source = source_of(message);
   message.exemptions = source.exemptions;
+  // What the program's own messages needed earlier must not let a loop of collectives run away.
+  if (source.is_exempt_in_advance && is_of_library(message)) source.is_exempt = false;
   if (source.bytes == 0) ++holders_;
   source.bytes += message.weight();
   bytes_ += message.weight();
@@ -130,8 +134,7 @@ int UnexpectedLimit::serve(Source& source, bool is_deadlocked) {
 }
 
 Clock::duration UnexpectedLimit::patience_with(const Source& source) const {
-  const bool is_of_library = source.held_back.front().pattern.tag() < kAny;
-  return source.is_exempt || is_of_library ? settings_.stall : kStallForExemption;
+  return source.is_exempt || is_of_library(source.held_back.front()) ? settings_.stall : kStallForExemption;
 }
 
 void UnexpectedLimit::raise_hard_limit() {

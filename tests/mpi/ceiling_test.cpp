@@ -1,4 +1,4 @@
-// The limit on unexpected data. It remembers what a sender needed, so each of these tests is a job of its own.
+// The limit on unexpected data. It remembers what a sender needed, so each test is a job of its own.
 #include "tests/mpi/harness/test.hpp"
 
 namespace sm_ll::mpi_test {
