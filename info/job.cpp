@@ -41,7 +41,7 @@ std::error_code add_segments_of(pid_t process, Segments& segments) {
 std::vector<pid_t> descendants_of(pid_t process) {
   std::multimap<pid_t, pid_t> children;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
-    const pid_t child = std::atoi(entry.path().filename().c_str());
+    const auto child = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
     if (child == 0) continue;
     std::ifstream status(entry.path() / "status");
     for (std::string line; std::getline(status, line);) {
@@ -64,7 +64,9 @@ Segments segments_under(pid_t process) {
   if (error == std::errc::no_such_file_or_directory) throw std::runtime_error("there is no " + name);
   if (error) throw std::system_error(error, "only its user or root can ask " + name);
   if (segments.empty()) {
-    for (const pid_t descendant : descendants_of(process)) add_segments_of(descendant, segments);
+    // One that has ended meanwhile, or is another user's, is no rank of this job.
+    for (const pid_t descendant : descendants_of(process))
+      std::ignore = add_segments_of(descendant, segments);
   }
   return segments;
 }

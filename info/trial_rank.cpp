@@ -43,7 +43,7 @@ void print_transports(std::string_view pml) {
         static_cast<mca_base_component_t**>(dlsym(RTLD_DEFAULT, "ompi_mtl_base_selected_component"));
     std::printf(" %s", mtl != nullptr && *mtl != nullptr ? (*mtl)->mca_component_name : "cm");
   } else if (pml == "ucx" || pml == "yalla") {
-    std::printf(" %s", pml.data());
+    std::printf(" %s", std::string(pml).c_str());
   } else {
     mca_btl_base_selected_module_t* btl = nullptr;
     OPAL_LIST_FOREACH(btl, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t) {

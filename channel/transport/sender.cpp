@@ -102,8 +102,9 @@ Sender::Slot Sender::reserve(Endpoint& to, size_t head_bytes, size_t bytes, Prio
   }
   Slot slot{.body = {.bytes = static_cast<uint16_t>(bytes)}};
   const bool needs_body = head_bytes + bytes > Fragment::kDataBytes;
-  if (!pool_.has_fragments(to.holdings, 1, priority) ||
-      (needs_body && (slot.body = take_body(to, bytes, true)).offset == Offset::none)) {
+  const bool has_fragment = pool_.has_fragments(to.holdings, 1, priority);
+  if (has_fragment && needs_body) slot.body = take_body(to, bytes, true);
+  if (!has_fragment || (needs_body && slot.body.offset == Offset::none)) {
     ++counters_.pool_exhaustions;
     return {};
   }

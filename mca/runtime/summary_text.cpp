@@ -1,6 +1,7 @@
 #include "mca/runtime/summary_text.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <iomanip>
 #include <numeric>
@@ -16,7 +17,7 @@ constexpr uint64_t kManyCalls = 1000;
 constexpr auto kLongWait = 500ms;
 
 std::string percent(double part, double whole) {
-  return std::to_string(whole > 0 ? static_cast<int>(100 * part / whole + 0.5) : 0) + "%";
+  return std::to_string(whole > 0 ? std::lround(100 * part / whole) : 0) + "%";
 }
 std::string percent(uint64_t part, uint64_t whole) {
   return percent(static_cast<double>(part), static_cast<double>(whole));

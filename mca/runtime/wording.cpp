@@ -29,7 +29,7 @@ std::string in_bytes(uint64_t bytes) {
   constexpr std::array kUnits{" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"};
   size_t unit = 0;
   auto value = static_cast<double>(bytes);
-  for (; value >= 1024; value /= 1024) ++unit;
+  for (; bytes >= 1024; bytes /= 1024, ++unit) value /= 1024;
   return with_decimals(value, unit != 0 && value < 10 ? 1 : 0) + kUnits[unit];
 }
 

@@ -51,7 +51,7 @@ TEST(ManyRanks, EveryPairGetsItsCount) {
 // Rank 0 has more busy peers than it has fast boxes, in both directions, and then other ones.
 TEST(ManyRanks, MoreBusyPeersThanBoxes) {
   constexpr int kBusy = 40;
-  constexpr int kRounds = 40;
+  constexpr int kRounds = 100;  // Boxes change hands after two reviews, which on 256 ranks take 26 rounds.
   SM_LL_NEEDS(size_of() > kBusy + 20, "61 ranks");
   for (const int first : {1, size_of() - kBusy}) {
     const uint64_t boxed = counter("box_sends");
