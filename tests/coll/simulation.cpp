@@ -204,6 +204,7 @@ void Simulation::note_acks(Rank& reader) {
 void Simulation::run_rounds(Algorithm algorithm, const std::vector<Call>& calls, bool in_lock_step) {
   work_ = {};
   std::vector<Rank*> order;
+  order.reserve(ranks_.size());
   for (const auto& rank : ranks_) order.push_back(rank.get());
   std::ranges::shuffle(order, random_);
   for (Rank* rank : order) {

@@ -10,7 +10,7 @@ namespace {
 
 void require_default_budget() {
   if (!claims_sm_ll()) return;
-  const auto budget = static_cast<uint64_t>(448 * kKiB * size_of());
+  const auto budget = uint64_t{448} * kKiB * static_cast<uint64_t>(size_of());
   EXPECT_GT(counter("segment_bytes"), 0U);
   EXPECT_LE(counter("segment_bytes"), budget);
 }

@@ -305,7 +305,8 @@ void pull_many_sizes(bool allows_cma, const char* node) {
         Source source(bytes);
         rank.wait_until([&] { return rank.try_send(rank.peer(1), Offered{source.buffer(), bytes}); });
         rank.wait_until([&] { return source.is_complete; });
-        rank.wait_until([&] { return rank.received != 0 && rank.received-- != 0; });
+        rank.wait_until([&] { return rank.received != 0; });
+        rank.received = 0;
         continue;
       }
       Target target(bytes);
