@@ -282,12 +282,14 @@ class Faults(Scenario):
 
         source = socket.inet_pton(socket.AF_INET6, gid(LOCAL_HOST))
         before, start = resident_kib(), time.monotonic()
-        for connection in range(2000):
-            with self.connect() as client:
-                for number in range(64):
-                    nowhere = source[:8] + struct.pack(">II", connection + 1, number)
-                    client.send(request(RESOLVE + number % 2, 0xFFFF, source, nowhere))
-        wait_for("the last request", lambda: self.daemon.port()["requests"] == 64000)
+        # In batches: the simulator's shim takes every descriptor from 1,024 up for one of its own.
+        for done in range(500, 2001, 500):
+            for connection in range(done - 500, done):
+                with self.connect() as client:
+                    for number in range(64):
+                        nowhere = source[:8] + struct.pack(">II", connection + 1, number)
+                        client.send(request(RESOLVE + number % 2, 0xFFFF, source, nowhere))
+            wait_for("the last request", lambda: self.daemon.port()["requests"] == 32 * done)
         self.assertLess(resident_kib() - before, 16 * 1024)
         self.assertLess(len(self.daemon.packets()), 50 + 5 * (time.monotonic() - start))
 
