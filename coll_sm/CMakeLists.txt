@@ -5,6 +5,10 @@ add_library(sm_ll_algorithms OBJECT
 target_link_libraries(sm_ll_algorithms PUBLIC sm_ll_core)
 # In a build as one file, g++ takes the frame of a coroutine for a type that other files see.
 target_compile_options(sm_ll_algorithms PUBLIC -Wno-subobject-linkage)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Else each call's arguments are cleared by a string instruction, which waits for the last call's stores.
+  target_compile_options(sm_ll_algorithms PUBLIC -mstringop-strategy=libcall)
+endif()
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 sm_ll_add_component(mca_coll_sm_ll
