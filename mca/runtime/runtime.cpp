@@ -17,6 +17,7 @@
 #include "mca/patches/pml_choice.hpp"
 #include "mca/patches/request_errors.hpp"
 #include "mca/patches/truncated_put.hpp"
+#include "mca/patches/ucx_endpoints.hpp"
 #include "mca/runtime/datatype_release.hpp"
 #include "mca/runtime/network_progress.hpp"
 #include "mca/runtime/report.hpp"
@@ -176,6 +177,7 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
 
   forget_pml_choice();
   guard_truncated_puts();
+  mend_ucx_endpoints();
   if (!has_fault_tolerance()) {
     mend_request_errors();
     mend_buffered_restarts();

@@ -83,4 +83,4 @@ add_check(one_gpu ${scenarios}/says "because rank 1 uses a GPU" ${launch} ${lane
           OMPI_MCA_opal_mca_base_component_path=${with_gpu} ${program} --gtest_filter=Modes.*:Collectives.Plain
           --scale=0.1 ${by_btl} --zero=single_copy_bytes,pipelined_bytes,shared_collectives)
 set_property(TEST mpi.requests mpi.network.ob1.truncation mpi.network.ucx mpi.network.ucx.threads mpi.network.cm
-             mpi.choice.only_ucx mpi.odd_rank.collectives DIRECTORY ${tree}/tests/mpi APPEND PROPERTY LABELS openmpi5)
+             mpi.network.ucx.first_sends mpi.choice.only_ucx mpi.odd_rank.collectives DIRECTORY ${tree}/tests/mpi APPEND PROPERTY LABELS openmpi5)

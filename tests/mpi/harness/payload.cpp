@@ -88,7 +88,8 @@ void receive_checked(int size, uint64_t key, int peer, int tag, MPI_Comm comm) {
   Payload payload = Payload::blank(size);
   MPI_Status status;
   MPI_Recv(payload.data(), size, MPI_BYTE, peer, tag, comm, &status);
-  require(byte_count(status) == size, "received {} bytes, not {}", byte_count(status), size);
+  require(byte_count(status) == size, "received {} bytes, not {}, from rank {} with tag {}",
+          byte_count(status), size, status.MPI_SOURCE, status.MPI_TAG);
   require(peer == MPI_ANY_SOURCE || status.MPI_SOURCE == peer, "source {}, not {}", status.MPI_SOURCE, peer);
   require(tag == MPI_ANY_TAG || status.MPI_TAG == tag, "tag {}, not {}", status.MPI_TAG, tag);
   payload.require_holds(key);

@@ -36,6 +36,9 @@ foreach(network ucx cm)
   add_job(network.${network}.threads ${scenarios}/two_hosts 2 2 ${over_${network}} ${tests} --scale=0.05
           --thread-multiple ${by_network})
 endforeach()
+choose(tests Threads.KeepTheirOrder*)
+add_job(network.ucx.first_sends ${scenarios}/connects_once ${scenarios}/two_hosts 2 2 ${over_ucx} ${tests}
+        --scale=0.01 --thread-multiple ${by_lane})
 
 # Who is chosen.
 set(ucx_on_node ${any_ucx} -x UCX_TLS=sm,self)
