@@ -324,11 +324,7 @@ void count_truncation(MPI_Comm*, int* error, ...) {
 }
 
 TEST(LooseCounts, OthersGiveAnErrorAndTheNextCallWorks) {
-  const Communicator comm = Communicator::duplicate();
-  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-  MPI_Comm_create_errhandler(count_truncation, &handler);
-  MPI_Comm_set_errhandler(comm, handler);
-  MPI_Errhandler_free(&handler);
+  const Communicator comm = Communicator::with_handler(count_truncation);
   constexpr int kLarge = 100'000;
   std::vector<int> out(static_cast<size_t>(kLarge * size_of()));
   std::vector<int> in = out;

@@ -55,11 +55,7 @@ void count_error(MPI_Comm*, int*, ...) {  // NOLINT(modernize-avoid-variadic-fun
 }
 
 TEST(Errors, EveryWaitAndTestReportsTruncation) {
-  const Communicator comm = Communicator::duplicate();
-  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-  MPI_Comm_create_errhandler(count_error, &handler);
-  MPI_Comm_set_errhandler(comm, handler);
-  MPI_Errhandler_free(&handler);
+  const Communicator comm = Communicator::with_handler(count_error);
   for (const Ring ring : rings()) {
     for (const auto& [name, complete] : kCompleters) {
       for (unsigned choices = 0; choices < 16; ++choices) {

@@ -105,6 +105,15 @@ Communicator Communicator::duplicate(MPI_Comm parent) {
   return Communicator(comm);
 }
 
+Communicator Communicator::with_handler(MPI_Comm_errhandler_function* on_error) {
+  Communicator comm = duplicate();
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(on_error, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  MPI_Errhandler_free(&handler);
+  return comm;
+}
+
 Communicator Communicator::split(int color, int key, MPI_Comm parent) {
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Comm_split(parent, color, key, &comm);

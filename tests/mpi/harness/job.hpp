@@ -61,6 +61,7 @@ void for_each_pair(const std::function<void(Pair)>& body);
 class Communicator {
  public:
   static Communicator duplicate(MPI_Comm parent = MPI_COMM_WORLD);
+  static Communicator with_handler(MPI_Comm_errhandler_function* on_error);
   static Communicator split(int color, int key, MPI_Comm parent = MPI_COMM_WORLD);
   static Communicator node();
   // Joins the even and the odd ranks of `parent`. Its rank r has rank r / 2 in its group.
