@@ -22,12 +22,6 @@ void count(const Operation& operation) {
   if (operation.has_used_messages()) count_unlocked(mca::counters.message_collectives);
 }
 
-// MPI_Comm_idup makes such calls on the parent, from progress.
-bool may_be_open_mpis_own(const Call& call) {
-  return (call.operation == MPI_MAX || call.operation == MPI_MIN) && call.root == kEveryRank &&
-         call.send.first.type == MPI_INT;
-}
-
 // True if it is finished already.
 bool start_operation(Request& request) {
   if (request.work.algorithm == nullptr) return true;
@@ -120,9 +114,9 @@ int Engine::run(Team& team, const Work& work) {
 ompi_request_t* Engine::begin(Queue& queue, const Work& work) {
   Request& request = take_request();
   request.set_up(queue, work, false);
-  request.id = !work.is_numbered                 ? queue.team.unnumbered_call()
-               : may_be_open_mpis_own(work.call) ? queue.team.next_call_apart()
-                                                 : queue.team.next_call();
+  request.id = !work.is_numbered  ? queue.team.unnumbered_call()
+               : work.is_internal ? queue.team.next_call_apart()
+                                  : queue.team.next_call();
   start(request);
   return &request;
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "coll_sm/algorithms.hpp"
+#include "coll_sm/internal_calls.hpp"
 #include "coll_sm/module.hpp"
 #include "mca/compat/messages.hpp"
 
@@ -10,6 +11,16 @@ namespace sm_ll::coll {
 namespace {
 
 using Type = ompi_datatype_t*;
+
+template <class Describe>
+int begin(mca_coll_base_module_t* base, ompi_request_t** request, Describe&& describe) {
+  *request = mca::guarded([&] {
+    Module& module = Module::of(base);
+    const Work work = describe(module);
+    return work.algorithm == nullptr ? &ompi_request_empty : Engine::get().begin(module.queue(), work);
+  });
+  return MPI_SUCCESS;
+}
 
 template <auto kDescribe, class = decltype(kDescribe)>
 struct EntryPoints;
@@ -27,12 +38,7 @@ struct EntryPoints<kDescribe, Work (*)(Module&, Arguments...)> {
 
   static int nonblocking(Arguments... arguments, ompi_communicator_t* /*communicator*/,
                          ompi_request_t** request, mca_coll_base_module_t* base) {
-    *request = mca::guarded([&] {
-      Module& module = Module::of(base);
-      const Work work = kDescribe(module, arguments...);
-      return work.algorithm == nullptr ? &ompi_request_empty : Engine::get().begin(module.queue(), work);
-    });
-    return MPI_SUCCESS;
+    return begin(base, request, [&](Module& module) { return kDescribe(module, arguments...); });
   }
 
   static int persistent(Arguments... arguments, ompi_communicator_t* /*communicator*/, ompi_info_t* /*info*/,
@@ -228,6 +234,18 @@ Work neighbor_alltoallw_work(Module& module, const void* from, const int* from_c
                       {plain(to, 0), 0, to_counts, nullptr, to_places, to_types}, true);
 }
 
+int iallreduce(const void* from, void* to, int count, Type type, ompi_op_t* operation,
+               ompi_communicator_t* communicator, ompi_request_t** request, mca_coll_base_module_t* base) {
+  const void* caller = __builtin_return_address(0);
+  return begin(base, request, [&](Module& module) {
+    Work work = unrooted_work<reduce>(module, from, to, count, type, operation);
+    work.is_internal =
+        has_arguments_of_internal_call(work.call) &&
+        is_internal_call(communicator->c_coll->coll_iallreduce == iallreduce ? caller : nullptr);
+    return work;
+  });
+}
+
 }  // namespace
 
 #define SM_LL_INSTALL(name, describe)                      \
@@ -249,6 +267,7 @@ void install_for_group(mca_coll_base_module_t& table) {
   SM_LL_INSTALL(alltoallw, alltoallw_work);
   SM_LL_INSTALL(reduce, reduce_work);
   SM_LL_INSTALL(allreduce, unrooted_work<reduce>);
+  table.coll_iallreduce = iallreduce;
   SM_LL_INSTALL(reduce_scatter, reduce_scatter_work);
   SM_LL_INSTALL(reduce_scatter_block, reduce_scatter_block_work);
   SM_LL_INSTALL(scan, unrooted_work<scan>);

@@ -10,7 +10,8 @@ struct Queue;
 struct Work {
   Algorithm algorithm = nullptr;  // Null if there is nothing to do.
   Call call;
-  bool is_numbered = true;  // See Team::unnumbered_call.
+  bool is_numbered = true;   // See Team::unnumbered_call.
+  bool is_internal = false;  // See internal_calls.hpp.
 };
 
 // Open MPI's bindings take every collective's request for one of their own, and keep references behind it.

@@ -193,6 +193,24 @@ TEST(Collectives, OthersOverlapADuplication) {
   }
 }
 
+// Its calls have the same arguments as these. Even ranks let it begin before theirs, odd ranks after.
+TEST(Collectives, MinimaAndMaximaOverlapADuplication) {
+  if (!has_our_collectives()) return;
+  for (MPI_Op operation : {MPI_MIN, MPI_MAX, MPI_MIN, MPI_MAX}) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    std::vector<MPI_Request> requests(2);
+    MPI_Comm_idup(MPI_COMM_WORLD, &comm, requests.data());
+    for (int poll = 0; poll < 50 && rank_in() % 2 == 0; ++poll) is_complete(requests[0]);
+    const int own = 1000 + rank_in();
+    int result = 0;
+    MPI_Iallreduce(&own, &result, 1, MPI_INT, operation, MPI_COMM_WORLD, &requests[1]);
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    EXPECT_EQ(result, operation == MPI_MIN ? 1000 : 999 + size_of());
+    wait_all(requests);
+    run_checked({.kind = Collective::kAllreduce, .count = 1}, Communicator(comm));
+  }
+}
+
 TEST(Collectives, NonblockingOnesWaitOnManyCommunicators) {
   std::vector<Communicator> comms;
   while (comms.size() < 20) comms.push_back(Communicator::duplicate());
