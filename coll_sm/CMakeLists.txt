@@ -13,6 +13,6 @@ set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 sm_ll_add_component(mca_coll_sm_ll
   component.cpp engine.cpp entry_points.cpp forced_algorithms.cpp intercommunicators.cpp internal_calls.cpp
-  module.cpp neighbors.cpp request.cpp roster.cpp)
+  module.cpp neighbors.cpp persistent_tags.cpp request.cpp roster.cpp)
 target_link_libraries(mca_coll_sm_ll PRIVATE sm_ll_algorithms sm_ll_core)
 set_target_properties(sm_ll_algorithms mca_coll_sm_ll PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)

@@ -85,6 +85,8 @@ void Engine::give_back(Request& request) {
 }
 
 void Engine::recycle(Request& request) {
+  if (const auto tag = std::exchange(request.persistent_tag, std::nullopt))
+    request.queue->persistent_tags.give_back(*tag);
   request.release_references();
   give_back(request);
 }
@@ -122,9 +124,15 @@ ompi_request_t* Engine::begin(Queue& queue, const Work& work) {
 }
 
 ompi_request_t* Engine::make_persistent(Queue& queue, const Work& work) {
+  std::optional<uint64_t> tag;
+  if (work.algorithm != nullptr) {
+    tag = queue.persistent_tags.take(queue.team);
+    if (!tag) return nullptr;
+  }
   Request& request = take_request();
   request.set_up(queue, work, true);
-  if (work.algorithm != nullptr || !work.is_numbered) request.id = queue.team.next_persistent_call();
+  request.persistent_tag = tag;
+  if (tag) request.id = queue.team.next_persistent_call(*tag);
   return &request;
 }
 

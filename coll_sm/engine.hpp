@@ -1,6 +1,7 @@
 // Runs a process's collectives: a blocking one in its caller, the others from progress.
 #pragma once
 
+#include "coll_sm/persistent_tags.hpp"
 #include "coll_sm/request.hpp"
 #include "coll_sm/roster.hpp"
 
@@ -12,6 +13,7 @@ struct Queue {
   explicit Queue(Arguments&&... arguments) : team(std::forward<Arguments>(arguments)...) {}
 
   Team team;
+  PersistentTags persistent_tags;
   std::vector<Request*> running;
   // Under the node's lock:
   std::vector<Request*> unstarted;  // They came while it was claimed.
@@ -34,6 +36,7 @@ class Engine {
   // Returns MPI's error code.
   int run(Team& team, const Work& work);
   ompi_request_t* begin(Queue& queue, const Work& work);
+  // Null if no tag is left.
   ompi_request_t* make_persistent(Queue& queue, const Work& work);
 
   void start(Request& request);

@@ -47,7 +47,9 @@ struct EntryPoints<kDescribe, Work (*)(Module&, Arguments...)> {
       Module& module = Module::of(base);
       return Engine::get().make_persistent(module.queue(), kDescribe(module, arguments...));
     });
-    return MPI_SUCCESS;
+    if (*request != nullptr) return MPI_SUCCESS;
+    *request = MPI_REQUEST_NULL;
+    return OMPI_ERR_OUT_OF_RESOURCE;
   }
 };
 

@@ -33,6 +33,7 @@ class Request : public BindingsRequest {
   Operation operation;
   Work work;
   CallId id{};
+  std::optional<uint64_t> persistent_tag;
   Queue* queue = nullptr;
   Request* next_finished = nullptr;
 

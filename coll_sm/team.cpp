@@ -53,9 +53,9 @@ const Tree& Team::by_rank() {
   return *by_rank_;
 }
 
-CallId Team::next_persistent_call() {
-  CallId id = call_id(++persistent_calls_, CallMode::persistent);
-  id.number *= 0xc2b2ae3d27d4eb4f;  // Far from all other numbers.
+CallId Team::next_persistent_call(uint64_t tag_index) {
+  CallId id = call_id(tag_index, CallMode::persistent);
+  id.number = ++persistent_calls_ * 0xc2b2ae3d27d4eb4f;  // Far from all other numbers.
   return id;
 }
 

@@ -55,11 +55,12 @@ class Team {
 
   CallId next_call() { return call_id(++calls_, mode_); }
   // Persistent requests may start in any order, so each counts its own runs from this number.
-  CallId next_persistent_call();
+  CallId next_persistent_call(uint64_t tag_index);
   // A sequence of its own, for calls that may fall between the others differently on each rank.
   CallId next_call_apart();
   // For calls that not all ranks make: their messages match in the order of the calls.
   CallId unnumbered_call() const { return {0, tag_at(0, mode_)}; }
+  uint64_t tags() const { return tag_mask_ + 1; }  // For each mode.
   int key_tag() const { return tag_at(1, mode_); }
   int window_tag() const { return key_tag() - 1; }
 

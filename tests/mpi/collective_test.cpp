@@ -319,6 +319,55 @@ TEST(Intercommunicators, Collectives) {
   MPI_Barrier(inter);
 }
 
+constexpr int kTags = 1 << 17;  // Under UCX.
+
+// The kept one overlaps each that could get its tag again, in either order. Tags matter between nodes.
+TEST(ManyPersistentCollectives, NeverShareATag) {
+  constexpr int kBytes = 100;
+  const Communicator comm = Communicator::duplicate();
+  std::array payloads{Payload::blank(kBytes), Payload::blank(kBytes)};
+  std::vector<MPI_Request> requests(2);
+  const auto make = [&](size_t index) {
+    SM_LL_PERSISTENT(Bcast)
+    (payloads.at(index).data(), kBytes, MPI_BYTE, 0, comm, MPI_INFO_NULL, &requests[index]);
+  };
+  make(0);
+  for (int made = 1; made < 2 * kTags + 4; ++made) {
+    make(1);
+    if ((made + 4) % kTags < 8) {
+      for (size_t turn = 0; turn < 2; ++turn) {
+        const size_t index = rank_in() == 0 ? turn : 1 - turn;
+        if (rank_in() == 0)
+          std::memcpy(payloads.at(index).data(), Payload::filled(kBytes, key_of(made, index)).data(), kBytes);
+        MPI_Start(&requests[index]);
+      }
+      MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+      for (size_t index = 0; index < 2; ++index)
+        payloads.at(index).require_holds(key_of(made, index), kBytes);
+    }
+    MPI_Request_free(&requests[1]);
+  }
+  MPI_Request_free(requests.data());
+}
+
+TEST(ManyPersistentCollectives, GiveAnErrorIfAllTagsAreHeld) {
+  const Communicator comm = Communicator::duplicate();
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  std::vector<MPI_Request> requests;
+  const auto make = [&] { return SM_LL_PERSISTENT(Barrier)(comm, MPI_INFO_NULL, &requests.emplace_back()); };
+  while (requests.size() < kTags) ASSERT_EQ(make(), MPI_SUCCESS);
+  for (const bool frees : {rank_in() == 0, rank_in() != 0}) {
+    EXPECT_NE(make(), MPI_SUCCESS);
+    requests.pop_back();
+    if (frees) MPI_Request_free(&requests[7]);
+  }
+  ASSERT_EQ(make(), MPI_SUCCESS);
+  MPI_Start(&requests.back());
+  EXPECT_EQ(MPI_Wait(&requests.back(), MPI_STATUS_IGNORE), MPI_SUCCESS);
+  std::erase(requests, MPI_REQUEST_NULL);
+  for (MPI_Request& request : requests) MPI_Request_free(&request);
+}
+
 TEST(LooseCounts, ABroadcastMayLeaveRoomUnused) {
   for (const Mode mode : kModes) {
     for (const int size : {1, 3000, 600'000}) {

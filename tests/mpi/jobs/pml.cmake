@@ -39,6 +39,8 @@ endforeach()
 choose(tests Threads.KeepTheirOrder*)
 add_job(network.ucx.first_sends ${scenarios}/connects_once ${scenarios}/two_hosts 2 2 ${over_ucx} ${tests}
         --scale=0.01 --thread-multiple ${by_lane})
+choose(tests ManyPersistentCollectives)
+add_job(network.ucx.persistent_tags ${scenarios}/two_hosts 1 1 ${over_ucx} ${tests} --nonzero=message_collectives)
 
 # Who is chosen.
 set(ucx_on_node ${any_ucx} -x UCX_TLS=sm,self)
