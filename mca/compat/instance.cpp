@@ -11,6 +11,7 @@
 #include "opal/mca/accelerator/base/base.h"
 #include "opal/runtime/opal.h"
 #pragma weak ompi_ftmpi_enabled  // See mca/compat/version.hpp.
+#pragma weak ompi_request_is_failed_fn
 #pragma weak opal_accelerator_base_selected_component
 #pragma weak opal_finalize_append_cleanup
 #pragma weak ompi_comm_num_dyncomm
@@ -21,6 +22,14 @@ namespace sm_ll::mca {
 std::string_view selected_pml() { return mca_pml_base_selected_component.pmlm_version.mca_component_name; }
 
 bool has_threads() { return ompi_mpi_thread_multiple || may_gain_threads(); }
+
+int check_for_dead_peer([[maybe_unused]] ompi_request_t& request) {
+#if OMPI_MAJOR_VERSION >= 5 && OPAL_ENABLE_FT_MPI
+  if (ompi_request_is_failed(&request) && request.req_status.MPI_ERROR == MPI_ERR_PROC_FAILED_PENDING)
+    return MPI_ERR_PROC_FAILED_PENDING;
+#endif
+  return MPI_SUCCESS;
+}
 
 #if OMPI_MAJOR_VERSION < 5
 

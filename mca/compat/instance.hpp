@@ -25,6 +25,10 @@ bool uses_gpu();
 // It takes every request for one of ob1's.
 bool has_fault_tolerance();
 
+// Under fault tolerance, a request notices a death only when asked. Then it ends with an error; but a receive
+// from any source goes on, and its error is returned.
+int check_for_dead_peer(ompi_request_t& request);
+
 bool has_threads();
 
 // True if a session started it, since the next one may ask for MPI_THREAD_MULTIPLE.

@@ -8,63 +8,79 @@
 #include "mca/compat/instance.hpp"
 #include "mca/compat/messages.hpp"
 #include "mca/compat/request.hpp"
+#include "ompi/mca/pml/base/pml_base_request.h"
 
 namespace sm_ll::mca {
 namespace {
 
 mca_pml_base_module_isend_init_fn_t stock_isend_init = nullptr;
 
-class BufferedSend final : public ompi_request_t {
+// Under fault tolerance, Open MPI reads the peer and the tag of every message's request.
+class BufferedSend final : public mca_pml_base_request_t {
  public:
   using Maker = std::function<int(ompi_request_t**)>;
 
-  BufferedSend(ompi_datatype_t* type, ompi_communicator_t* communicator, Maker make)
-      : ompi_request_t{}, type_(type), make_(std::move(make)) {
-    ompi_request_t* base = this;
-    OBJ_CONSTRUCT(base, ompi_request_t);
-    OMPI_REQUEST_INIT(base, true);
-    req_type = OMPI_REQUEST_PML;
-    req_start = start_all;
-    req_free = on_free;
-    req_mpi_object.comm = communicator;
-    OBJ_RETAIN(communicator);
-    OMPI_DATATYPE_RETAIN(type_);
+  BufferedSend(ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* communicator, Maker make)
+      : mca_pml_base_request_t{}, make_(std::move(make)) {
+    OBJ_CONSTRUCT(&req_ompi, ompi_request_t);
+    OMPI_REQUEST_INIT(&req_ompi, true);
+    req_ompi.req_type = OMPI_REQUEST_PML;
+    req_ompi.req_start = start_all;
+    req_ompi.req_free = on_free;
+    req_ompi.req_cancel = on_cancel;
+    req_ompi.req_mpi_object.comm = req_comm = communicator;
+    req_type = MCA_PML_REQUEST_SEND;
+    req_datatype = type;
+    req_peer = rank;
+    req_tag = tag;
+    OBJ_RETAIN(req_comm);
+    OMPI_DATATYPE_RETAIN(req_datatype);
   }
   BufferedSend(const BufferedSend&) = delete;
   BufferedSend& operator=(const BufferedSend&) = delete;
   ~BufferedSend() {
-    OMPI_REQUEST_FINI(this);
-    OMPI_DATATYPE_RELEASE(type_);
-    OBJ_RELEASE(req_mpi_object.comm);
+    OMPI_REQUEST_FINI(&req_ompi);
+    OMPI_DATATYPE_RELEASE(req_datatype);
+    OBJ_RELEASE(req_comm);
   }
 
  private:
+  static BufferedSend& of(ompi_request_t& request) {
+    return static_cast<BufferedSend&>(reinterpret_cast<mca_pml_base_request_t&>(request));
+  }
+
   static int start_all(size_t count, ompi_request_t** requests) {
     return start_each(std::span(requests, count), on_free,
-                      [](ompi_request_t& own) { return static_cast<BufferedSend&>(own).start(); });
+                      [](ompi_request_t& own) { return of(own).start(); });
   }
 
   static int on_free(ompi_request_t** handle) {
-    auto& self = static_cast<BufferedSend&>(*std::exchange(*handle, MPI_REQUEST_NULL));
+    auto& self = of(*std::exchange(*handle, MPI_REQUEST_NULL));
     self.free_last();
     self.release();
     return OMPI_SUCCESS;
   }
 
+  // That is how fault tolerance ends a send to a dead rank. No other send can be cancelled.
+  static int on_cancel(ompi_request_t* request, int /*flag*/) {
+    if (!is_complete(*request) && !is_inactive(*request)) check_for_dead_peer(*of(*request).last_);
+    return OMPI_SUCCESS;
+  }
+
   static int on_sent(ompi_request_t* sent) {
     auto& self = *static_cast<BufferedSend*>(sent->req_complete_cb_data);
-    self.req_status = sent->req_status;
+    self.req_ompi.req_status = sent->req_status;
     sent->req_complete = REQUEST_COMPLETED;  // First: once we are complete, another thread may free it.
-    complete(self);
+    complete(self.req_ompi);
     self.release();
     return 1;  // Open MPI is not to touch it again.
   }
 
   int start() {
     free_last();
-    req_status = {};
-    req_complete = REQUEST_PENDING;
-    req_state = OMPI_REQUEST_ACTIVE;
+    req_ompi.req_status = {};
+    req_ompi.req_complete = REQUEST_PENDING;
+    req_ompi.req_state = OMPI_REQUEST_ACTIVE;
     int error = make_(&last_);
     if (error == OMPI_SUCCESS) {
       ++owners_;
@@ -75,8 +91,8 @@ class BufferedSend final : public ompi_request_t {
       last_->req_complete_cb = nullptr;
       --owners_;
     }
-    req_status.MPI_ERROR = error;  // MPI_Startall drops an error that we return.
-    complete(*this);
+    req_ompi.req_status.MPI_ERROR = error;  // MPI_Startall drops an error that we return.
+    complete(req_ompi);
     return error;
   }
 
@@ -88,7 +104,6 @@ class BufferedSend final : public ompi_request_t {
     if (--owners_ == 0) delete this;
   }
 
-  ompi_datatype_t* type_;
   Maker make_;
   ompi_request_t* last_ = nullptr;
   std::atomic<int> owners_ = 1;  // The user's handle, and a send that is under way.
@@ -100,7 +115,7 @@ int isend_init(const void* buffer, size_t count, ompi_datatype_t* type, int rank
     return stock_isend_init(buffer, count, type, rank, tag, mode, communicator, made);
   };
   if (mode != MCA_PML_BASE_SEND_BUFFERED) return make(handle);
-  *handle = guarded([&] { return new BufferedSend(type, communicator, make); });
+  *handle = guarded([&] { return &(new BufferedSend(type, rank, tag, communicator, make))->req_ompi; });
   return OMPI_SUCCESS;
 }
 

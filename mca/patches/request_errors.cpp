@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mca/compat/instance.hpp"
 #include "mca/compat/request.hpp"
 
 namespace sm_ll::mca {
@@ -13,8 +14,16 @@ bool has_failed(const ompi_request_t* request) {
   return !is_inactive(*request) && is_complete(*request) && request->req_status.MPI_ERROR != MPI_SUCCESS;
 }
 
+// True if a receive from any source is interrupted, which Open MPI's own functions report rightly.
+bool check_for_dead_peers(std::span<ompi_request_t*> requests) {
+  const auto is_interrupted = [](ompi_request_t* request) {
+    return !is_done(request) && check_for_dead_peer(*request) != MPI_SUCCESS;
+  };
+  return has_fault_tolerance() && std::ranges::any_of(requests, is_interrupted);
+}
+
 int wait_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
-  if (std::any_of(requests, requests + count, has_failed))
+  if (!check_for_dead_peers({requests, count}) && std::any_of(requests, requests + count, has_failed))
     return collect_with_errors({requests, count}, statuses);
   return stock_requests.req_wait_all(count, requests, statuses);
 }
@@ -23,6 +32,7 @@ int test_all(size_t count, ompi_request_t** requests, int* is_all_done, ompi_sta
   const std::span all(requests, count);
   const auto pending = std::ranges::find_if_not(all, is_done);
   if (pending != all.end()) opal_progress();
+  if (check_for_dead_peers(all)) return stock_requests.req_test_all(count, requests, is_all_done, statuses);
   *is_all_done = std::all_of(pending, all.end(), is_done) ? 1 : 0;
   if (*is_all_done == 0) return OMPI_SUCCESS;
   if (std::ranges::any_of(all, has_failed)) return collect_with_errors(all, statuses);

@@ -178,10 +178,8 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   forget_pml_choice();
   guard_truncated_puts();
   mend_ucx_endpoints();
-  if (!has_fault_tolerance()) {
-    mend_request_errors();
-    mend_buffered_restarts();
-  }
+  mend_request_errors();
+  mend_buffered_restarts();
   if (on_join != nullptr) on_join();
   if (settings.report == Report::summary) prepare_summary();
 }

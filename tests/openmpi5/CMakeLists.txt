@@ -26,6 +26,11 @@ add_executable(sessions sessions.cpp)
 target_compile_features(sessions PRIVATE cxx_std_20)
 target_link_libraries(sessions PRIVATE openmpi)
 
+add_executable(dead_peer dead_peer.cpp)
+target_compile_features(dead_peer PRIVATE cxx_std_20)
+target_link_libraries(dead_peer PRIVATE openmpi)
+set_target_properties(dead_peer PROPERTIES ENABLE_EXPORTS ON)
+
 add_library(mca_accelerator_fake MODULE fake_gpu.cpp)
 target_compile_features(mca_accelerator_fake PRIVATE cxx_std_20)
 target_include_directories(mca_accelerator_fake PRIVATE ${tree})
@@ -33,7 +38,8 @@ target_link_libraries(mca_accelerator_fake PRIVATE openmpi)
 set_target_properties(mca_accelerator_fake PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY fake_gpu)
 
 add_custom_target(components DEPENDS mca_btl_sm_ll mca_pml_sm_ll mca_coll_sm_ll)
-add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions exit_handlers mca_accelerator_fake)
+add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions dead_peer exit_handlers
+                  mca_accelerator_fake)
 add_custom_target(benchmarked DEPENDS components sm_ll-mpibench)
 
 # Each job must exit with 0 and print nothing.
@@ -57,9 +63,14 @@ foreach(scenario again around_world threads late_threads)
 endforeach()
 add_check(sessions.early_end ${counted} btl_messages -n 3 $<TARGET_FILE:sessions> early_end)
 
-set(brief ${program} --gtest_filter=Modes.*:Collectives.Plain --scale=0.1)
+set(brief ${program} --gtest_filter=Modes.*:Collectives.Plain:Errors.*:Restarts.* --scale=0.1)
 add_check(fault_tolerance ${launch} --with-ft ulfm -n 2 ${brief} --nonzero=btl_messages
           --zero=lane_messages,shared_collectives,message_collectives)
+# Ranks that yield offer each other no part of a copy. The launcher may never end MPI_Finalize's fence after a death.
+foreach(scenario sender receiver persistent buffered)
+  add_check(dead_peer.${scenario} ${tree}/tests/mpi/scenarios/says "rank 0 has survived" ${launch} --with-ft ulfm
+            --mca mpi_yield_when_idle 0 --mca async_mpi_finalize 1 -n 2 $<TARGET_FILE:dead_peer> ${scenario})
+endforeach()
 add_check(wrong_version ${PROJECT_SOURCE_DIR}/wrong_version /other-build/lib/sm_ll/components ${program}
           --gtest_filter=Modes.SendrecvReplace)
 
