@@ -14,6 +14,8 @@
 #include "mca/compat/modex.hpp"
 #include "mca/compat/placement.hpp"
 #include "mca/patches/buffered_restart.hpp"
+#include "mca/patches/ofi_cancel.hpp"
+#include "mca/patches/ofi_matched_receive.hpp"
 #include "mca/patches/pml_choice.hpp"
 #include "mca/patches/request_errors.hpp"
 #include "mca/patches/truncated_put.hpp"
@@ -180,6 +182,8 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   mend_ucx_endpoints();
   mend_request_errors();
   mend_buffered_restarts();
+  mend_ofi_cancel();
+  mend_ofi_matched_receives();
   if (on_join != nullptr) on_join();
   if (settings.report == Report::summary) prepare_summary();
 }

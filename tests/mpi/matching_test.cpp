@@ -67,6 +67,29 @@ TEST(Matching, MatchedProbesTakeTheirMessageAway) {
   }
 }
 
+TEST(Matching, MatchedReceivesLeaveGapsAlone) {
+  MPI_Datatype spaced = MPI_DATATYPE_NULL;
+  MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+  MPI_Type_commit(&spaced);
+  for (const Ring ring : rings()) {
+    for (const int count : {0, 3, 50'000}) {
+      const std::vector<int> out(static_cast<size_t>(count), rank_in());
+      MPI_Request send = MPI_REQUEST_NULL;
+      MPI_Isend(out.data(), count, MPI_INT, ring.to, 0, MPI_COMM_WORLD, &send);
+      std::vector<int> in(2 * out.size() + 2, -1);
+      MPI_Message message = MPI_MESSAGE_NULL;
+      MPI_Mprobe(ring.from, 0, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+      MPI_Mrecv(in.data(), count + 1, spaced, &message, MPI_STATUS_IGNORE);
+      MPI_Wait(&send, MPI_STATUS_IGNORE);
+      for (size_t index = 0; index < in.size(); ++index) {
+        const bool is_written = index % 2 == 0 && index / 2 < out.size();
+        require(in[index] == (is_written ? ring.from : -1), "element {} is {}", index, in[index]);
+      }
+    }
+  }
+  MPI_Type_free(&spaced);
+}
+
 TEST(Matching, ReceivesMatchInTheOrderOfPosting) {
   for (const Ring ring : rings()) {
     Transfers transfers;

@@ -28,9 +28,8 @@ choose(tests ${requests} MixedWildcards)
 add_job(network.ob1 ${scenarios}/two_hosts 2 2 ${tests} ${by_all})
 choose(tests Truncation.Writes*)
 add_job(network.ob1.truncation ${scenarios}/two_hosts 1 1 ${tests} --scale=0.02 --zero=btl_messages)
-set(avoided_by_cm -Matching.CancelledSend*)  # Cancelling a send crashes in mtl/ofi.
 foreach(network ucx cm)
-  choose(tests ${mixed} ${avoided_by_${network}})
+  choose(tests ${mixed})
   add_job(network.${network} ${scenarios}/two_hosts 2 2 ${over_${network}} ${tests} --scale=0.1 ${by_network})
   choose(tests Threads)
   add_job(network.${network}.threads ${scenarios}/two_hosts 2 2 ${over_${network}} ${tests} --scale=0.05

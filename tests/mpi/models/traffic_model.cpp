@@ -219,15 +219,13 @@ class Round {
                       batch_, [&](const Receive& earlier) { return earlier.pattern.overlaps(pattern); });
   }
 
-  // With or without sm_ll, a matched receive of mtl/ofi leaves data with gaps packed, and in Open MPI 4.1
-  // does not answer a synchronous sender.
+  // With or without sm_ll, a matched receive of Open MPI 4.1's mtl/ofi does not answer a synchronous sender.
   [[nodiscard]] bool would_trip_ofi(const Receive& receive) const {
     const char* mtl = std::getenv("OMPI_MCA_mtl");
-    if (mtl == nullptr || mtl != std::string_view("ofi")) return false;
-    return receive.buffer.spaced || std::ranges::any_of(awaited_, [&](const Message& message) {
-             return receive.pattern.fits(message) &&
-                    (message.mode == Mode::kIssend || message.mode == Mode::kSsend);
-           });
+    if (OMPI_MAJOR_VERSION >= 5 || mtl == nullptr || mtl != std::string_view("ofi")) return false;
+    return std::ranges::any_of(awaited_, [&](const Message& message) {
+      return receive.pattern.fits(message) && (message.mode == Mode::kIssend || message.mode == Mode::kSsend);
+    });
   }
 
   void add_receive(bool may_wait) {
