@@ -5,8 +5,6 @@
 namespace sm_ll::btl {
 namespace {
 
-// Up to here a second copy costs less than going by the list instead of the box.
-constexpr size_t kMaxPrivateBytes = 256;
 constexpr size_t kMinAligned = 512;
 
 struct Head {
@@ -42,7 +40,7 @@ mca_btl_base_descriptor_t* Messenger::allocate(BtlEndpoint& to, size_t bytes, ui
   const auto reserve = [&] {
     Sender* sender = node_.backlog().clear_path(*to.peer);
     if (sender == nullptr) return false;
-    if (bytes <= kMaxPrivateBytes || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
+    if (bytes <= tuning::kMaxPrivateBytes || (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) == 0) return true;
     slot = sender->reserve(*to.peer, sizeof(Head), bytes, Priority::data);
     slot.body.stores = Stores::cached;
     return slot.data != nullptr || holds_no_body(*to.peer);
@@ -136,7 +134,7 @@ void Messenger::release(mca_btl_base_descriptor_t& base) {
   auto& descriptor = static_cast<Descriptor&>(base);
   const std::lock_guard guard(node_.lock());
   if (descriptor.slot.data != nullptr) descriptor.peer->sender->cancel(*descriptor.peer, descriptor.slot);
-  if (descriptor.buffer.size() > kMaxPrivateBytes) descriptor.buffer = std::vector<std::byte>();
+  if (descriptor.buffer.size() > tuning::kMaxPrivateBytes) descriptor.buffer = std::vector<std::byte>();
   spare_.push_back(&descriptor);
 }
 

@@ -46,7 +46,8 @@ void CollectiveBuffer::collect_acks() {
 
 // For a writer that runs ahead: takes the lines of its next slots from their readers, all at once.
 void CollectiveBuffer::claim_slots_after(size_t index) {
-  const size_t free = std::min(lowest(std::rotr(busy_slots_, static_cast<int>(index + 1))), kClaimedAtOnce);
+  const size_t free =
+      std::min(lowest(std::rotr(busy_slots_, static_cast<int>(index + 1))), tuning::kSlotsClaimedAtOnce);
   claim_lines(free, [slots = &slot(self_, 0), index](size_t ahead) {
     return slots[(index + 1 + ahead) % kCollectiveSlots].data;
   });

@@ -9,6 +9,7 @@
 
 #include "channel/copy/copy.hpp"
 #include "channel/plan/collectives.hpp"
+#include "channel/plan/tuning.hpp"
 #include "channel/progress/lock.hpp"
 #include "channel/transport/distance.hpp"
 #include "channel/transport/mailbox.hpp"
@@ -68,7 +69,7 @@ class CollectiveBuffer {
       if (reservation.data == nullptr) return reservation;
     }
     busy_slots_ |= bit;
-    if (++writes_since_read_ % kClaimedAtOnce == 0) claim_slots_after(index);
+    if (++writes_since_read_ % tuning::kSlotsClaimedAtOnce == 0) claim_slots_after(index);
     key_of_[index] = key;
     for (const LocalRank reader : readers) {
       Reading& reading = peers_[reader];
@@ -121,8 +122,6 @@ class CollectiveBuffer {
   }
 
  private:
-  static constexpr size_t kClaimedAtOnce = 8;
-
   struct Reading : Peer {
     uint64_t expected_acks = 0;
     uint64_t seen_acks = 0;

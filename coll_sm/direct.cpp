@@ -55,7 +55,7 @@ class Exchange {
       if (rank != self_) {
         const TypedBuffer block = outgoing(rank);
         pack(block, draft.data + end,
-             size_ == 2 || block.bytes() >= kMinLongCopy ? draft.stores : Stores::cached);
+             size_ == 2 || block.bytes() >= tuning::kMinLongCopy ? draft.stores : Stores::cached);
         end += block.bytes();
       }
       if (row == Row::listed_blocks) reinterpret_cast<Offset*>(draft.data)[rank] = static_cast<Offset>(end);

@@ -8,14 +8,13 @@
 namespace sm_ll::coll {
 
 bool PacedEdge::is_open() {
-  constexpr size_t kGrowth = 4;
   const size_t open = open_windows.load(std::memory_order_relaxed);
   if (open <= CollectivePlan::kOpenWindows) allowed_windows = CollectivePlan::kOpenWindows;
   if (open > allowed_windows) {
     const Clock::time_point now = Clock::now();
     if (stalled_since == Clock::time_point{}) stalled_since = now;
     if (now - stalled_since < CollectivePlan::kStall) return false;
-    allowed_windows = open * kGrowth;
+    allowed_windows = open * tuning::kGrowthAfterStall;
   }
   stalled_since = {};
   return true;

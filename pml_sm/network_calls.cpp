@@ -9,15 +9,13 @@
 namespace sm_ll::lane {
 namespace {
 
-constexpr int kCallsPerPoll = 64;
-
 using Table = mca_pml_base_module_t;
 
 Table lane_calls;
 Table network_calls;
 int (*progress_ucx)() = nullptr;  // Null also if this build of Open MPI hides it.
 const Lock* node_lock = nullptr;
-std::atomic<int> calls_left = kCallsPerPoll;  // Relaxed: threads may miss a count.
+std::atomic<int> calls_left = tuning::kNetworkCallsPerPoll;  // Relaxed: threads may miss a count.
 
 bool is_time_to_poll() {
   const int left = calls_left.load(std::memory_order_relaxed) - 1;
@@ -26,7 +24,7 @@ bool is_time_to_poll() {
 }
 
 [[gnu::noinline]] void poll_now() {
-  calls_left.store(kCallsPerPoll, std::memory_order_relaxed);
+  calls_left.store(tuning::kNetworkCallsPerPoll, std::memory_order_relaxed);
   opal_progress();
 }
 

@@ -8,8 +8,6 @@
 namespace sm_ll::lane {
 namespace {
 
-constexpr uint8_t kLocalTurnsInARow = 8;
-
 ReceiveRequest& request_of(Receive& receive) { return static_cast<ReceiveRequest&>(receive); }
 
 // UCX's probes report a negative tag as a positive one.
@@ -59,7 +57,7 @@ bool RemoteReceives::must_hold(Context& context, Pattern wanted) {
 }
 
 void RemoteReceives::count_local_turn(Gate& gate) {
-  gate.is_networks_turn = ++gate.local_turns % kLocalTurnsInARow == 0;
+  gate.is_networks_turn = ++gate.local_turns % tuning::kLocalTurnsInARow == 0;
 }
 
 std::optional<Pattern> RemoteReceives::peek(Pattern wanted, ompi_communicator_t* communicator) {

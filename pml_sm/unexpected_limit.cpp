@@ -8,14 +8,6 @@
 namespace sm_ll::lane {
 namespace {
 
-constexpr size_t kHardPerSoft = 32;
-constexpr size_t kGrowth = 4;
-constexpr size_t kMinPart = 4096;
-constexpr Clock::duration kStallForExemption = 8ms;
-// A longer gap between polls was spent computing, which is not being stuck.
-constexpr Clock::duration kMaxCountedGap = 1ms;
-constexpr Clock::duration kMaxCountedNap = 100ms;  // Naps grow once a rank has been stuck for a while.
-
 bool is_of_library(const Unexpected& message) { return message.pattern.tag() < kAny; }
 
 }  // namespace
@@ -24,7 +16,7 @@ UnexpectedLimit::UnexpectedLimit(Node& node, UnexpectedLimitSettings settings,
                                  std::function<void(Unexpected&)> fetch)
     : node_(node),
       settings_(settings),
-      hard_limit_(settings.bytes * kHardPerSoft),
+      hard_limit_(settings.bytes * tuning::kHardPerSoftLimit),
       sources_(node.endpoints().size()),
       fetch_(std::move(fetch)) {}
 
@@ -55,12 +47,13 @@ void UnexpectedLimit::remove(const Unexpected& message) {
     // A program that needed the room in one iteration will need it in the next.
     source.is_exempt = source.is_exempt_in_advance = source.exemptions != 0;
   }
-  if (bytes_ <= settings_.bytes) hard_limit_ = settings_.bytes * kHardPerSoft;
+  if (bytes_ <= settings_.bytes) hard_limit_ = settings_.bytes * tuning::kHardPerSoftLimit;
   if (source.is_throttled) update_throttle(source);
 }
 
 bool UnexpectedLimit::exceeds(const Source& source, size_t limit) const {
-  return bytes_ > limit && source.bytes > std::max(limit / std::max<size_t>(holders_, 1), kMinPart);
+  return bytes_ > limit &&
+         source.bytes > std::max(limit / std::max<size_t>(holders_, 1), tuning::kMinPartOfLimit);
 }
 
 void UnexpectedLimit::update_throttle(Source& source) {
@@ -92,7 +85,8 @@ void UnexpectedLimit::release(Unexpected& message) {
 int UnexpectedLimit::run() {
   const Clock::time_point now = Clock::now();
   const Clock::duration gap = now - std::exchange(last_look_, now);
-  polled_ += std::min(gap, polled_ - last_taken_ < 2 * kStallForExemption ? kMaxCountedGap : kMaxCountedNap);
+  polled_ += std::min(gap, polled_ - last_taken_ < 2 * tuning::kStallForExemption ? tuning::kMaxCountedGap
+                                                                                  : tuning::kMaxCountedNap);
   const std::vector<bool> deadlocked =
       is_noted_blocked(node_.own_mailbox()) ? find_deadlock(node_) : std::vector<bool>();
 
@@ -134,11 +128,12 @@ int UnexpectedLimit::serve(Source& source, bool is_deadlocked) {
 }
 
 Clock::duration UnexpectedLimit::patience_with(const Source& source) const {
-  return source.is_exempt || is_of_library(source.held_back.front()) ? settings_.stall : kStallForExemption;
+  return source.is_exempt || is_of_library(source.held_back.front()) ? settings_.stall
+                                                                     : tuning::kStallForExemption;
 }
 
 void UnexpectedLimit::raise_hard_limit() {
-  hard_limit_ = std::max(hard_limit_, bytes_) * kGrowth;
+  hard_limit_ = std::max(hard_limit_, bytes_) * tuning::kGrowthAfterStall;
   ++node_.counters().ceiling_raises;
   if (std::exchange(has_warned_, true)) return;
   mca::say("local rank " + std::to_string(node_.local_rank()) + " holds " + std::to_string(bytes_ >> 10) +

@@ -5,9 +5,6 @@
 namespace sm_ll {
 namespace {
 
-constexpr auto kBetweenLooks = 50us;   // Looking for an invitation is a system call.
-constexpr auto kBetweenSweeps = 50ms;  // Opening a segment again costs about a thousandth of this.
-
 Segment reserved_segment(const Plan& plan) {
   Segment segment = Segment::create(plan.total_bytes());
   segment.reserve(segment.bytes());
@@ -90,7 +87,7 @@ int OtherJobs::run() {
 void OtherJobs::look_after_segments() {
   const Clock::time_point now = Clock::now();
   if (now < next_look_) return;
-  next_look_ = now + kBetweenLooks;
+  next_look_ = now + tuning::kBetweenLooksForJobs;
   while (auto received = handoff_.receive(0)) {
     const Plan plan(received->invitation.inputs);
     Endpoint& from = endpoint(received->invitation.from);
@@ -98,7 +95,7 @@ void OtherJobs::look_after_segments() {
   }
 
   if (now < next_sweep_) return;
-  next_sweep_ = now + kBetweenSweeps;
+  next_sweep_ = now + tuning::kBetweenSweeps;
   // With every fragment home, all was delivered, so the next segment's messages cannot overtake any.
   outgoing_.remove_if([](Outgoing& outgoing) {
     const bool was_unused = outgoing.sender.fragments_in_use() == 0;  // None taken since the last sweep.

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 
+#include "channel/plan/tuning.hpp"
 #include "queues/memory.hpp"
 
 namespace sm_ll {
@@ -24,13 +25,12 @@ inline void use_own_copy_loops(bool wanted) {
   has_small_cache_domains_.store(wanted, std::memory_order_relaxed);
 }
 
-// Below this, the C library's copy is as good as ours.
-inline constexpr size_t kMinLongCopy = 512;
-
 // memcpy, for at least kMinLongCopy bytes.
 void copy_long(std::byte* to, const std::byte* from, size_t bytes);
 
-inline bool is_worth_handing_back(size_t bytes) { return bytes >= kMinLongCopy && has_small_cache_domains(); }
+inline bool is_worth_handing_back(size_t bytes) {
+  return bytes >= tuning::kMinLongCopy && has_small_cache_domains();
+}
 
 // For the only reader of a buffer that is about to be written again. These processors move a line whole to
 // a core that keeps modifying it; one that is merely read gets shared, and then costs its writer three to
@@ -47,9 +47,9 @@ void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes);
 // For data from another core, which would otherwise be asked for only when the copy begins.
 [[gnu::always_inline]] inline void prefetch_start(std::span<const std::byte> data) {
   constexpr size_t kBesideItsFlag = 40;
-  constexpr size_t kMaxBytes = 1024;
   if (data.size() <= kBesideItsFlag) return;
-  for (size_t at = 0; at < std::min(data.size(), kMaxBytes); at += kCacheLine) __builtin_prefetch(&data[at]);
+  for (size_t at = 0; at < std::min(data.size(), tuning::kMaxPrefetchedBytes); at += kCacheLine)
+    __builtin_prefetch(&data[at]);
 }
 
 // memcpy, without the call for what fits a cache line.
@@ -59,7 +59,7 @@ void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes);
     std::memcpy(to + bytes - kWidth, from + bytes - kWidth, kWidth);
   };
   if (bytes > 32) {
-    bytes < kMinLongCopy ? void(std::memcpy(to, from, bytes)) : copy_long(to, from, bytes);
+    bytes < tuning::kMinLongCopy ? void(std::memcpy(to, from, bytes)) : copy_long(to, from, bytes);
   } else if (bytes > 16) {
     both_ends.operator()<16>();
   } else if (bytes >= 8) {

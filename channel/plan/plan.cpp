@@ -47,6 +47,8 @@ Plan::Plan(const PlanInputs& its_inputs, std::vector<Place> its_places)
   max_eager_bytes = std::min(64 * kKiB, pool.blocks / 2 * pool.block_bytes);
   max_asked_bytes = std::min(8 * kKiB, pool.block_bytes);
   has_small_cache_domains = inputs.processor.vendor == Vendor::amd;
+  always_uses_cma = inputs.is_oversubscribed;
+  shares_cma_copies = spins = !inputs.is_oversubscribed;
   patience_for_room = inputs.is_oversubscribed ? 0us : 5us;
 }
 
@@ -97,13 +99,11 @@ std::vector<std::string> Plan::describe() const {
       "collective area: " + in_kib(collective_bytes),
       "eager limit: " + in_kib(max_eager_bytes),
       std::string("rendezvous: ") +
-          (inputs.is_oversubscribed
-               ? "CMA, since the ranks outnumber their CPUs"
-               : "a pipeline or, from " + in_kib(min_cma_bytes) + ", CMA if it is faster"),
+          (always_uses_cma ? "CMA, since the ranks outnumber their CPUs"
+                           : "a pipeline or, from " + in_kib(min_cma_bytes) + ", CMA if it is faster"),
       std::string("copies: ") + (has_small_cache_domains ? "own loops, with the distance of a peer measured"
                                                          : "the C library's, with distances from hwloc"),
-      std::string("waiting: ") +
-          (inputs.is_oversubscribed ? "yield, then nap" : "spin, then yield, then nap"),
+      std::string("waiting: ") + (spins ? "spin, then yield, then nap" : "yield, then nap"),
   };
 }
 

@@ -93,11 +93,18 @@ struct Plan {
   size_t min_bytes_past_cache = 12 << 20;  // A message this large would not stay in the receiver's cache.
   size_t max_asked_bytes = 0;              // A put or get this small is first offered to its target.
 
+  bool always_uses_cma = false;    // Its sender is probably not running: a pipeline would cost switches.
+  bool shares_cma_copies = false;  // With a peer that is in MPI.
+
   // A few cores share each L3 cache, and a line from another L3 is as slow as memory. Ranks then copy with
   // their own loops, hand lines back, and measure how far their peers are.
   bool has_small_cache_domains = false;
 
   // Waiting.
+  bool spins = false;  // Before it yields.
+  // For room. A switch costs less than a system call for each small message, and more than one for a large
+  // one.
+  size_t max_bytes_worth_a_yield = kMinBlockBytes;
   std::chrono::nanoseconds patience_for_room{0};            // Before a send takes a slower path.
   std::chrono::nanoseconds patience_for_target{3000};       // Twice the system call that it would save.
   std::chrono::nanoseconds patience_for_pipeline{100'000};  // Before either side finishes alone, by CMA.

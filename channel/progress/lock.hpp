@@ -4,6 +4,7 @@
 
 #include <sched.h>
 
+#include "channel/plan/tuning.hpp"
 #include "queues/biased_lock.hpp"
 
 namespace sm_ll {
@@ -19,9 +20,8 @@ inline void relax_cpu() {
 // For a short wait on someone who is not waiting for anything, but may be off the CPU.
 template <class Done>
 void spin_until(Done&& done) {
-  constexpr int kSpinsBeforeYield = 256;
-  for (int spins = 0; !done(); spins += spins < kSpinsBeforeYield ? 1 : 0) {
-    if (spins < kSpinsBeforeYield) {
+  for (int spins = 0; !done(); spins += spins < tuning::kSpinsForRunningPeer ? 1 : 0) {
+    if (spins < tuning::kSpinsForRunningPeer) {
       relax_cpu();
     } else {
       sched_yield();

@@ -9,20 +9,6 @@
 namespace sm_ll {
 namespace {
 
-// Polls before the first yield, by what the last yield found on this CPU.
-constexpr uint32_t kSpinsWhenAlone = 1000;
-constexpr uint32_t kSpinsBesideWaiters = 16;   // They hand the CPU back soon, and one may be our peer.
-constexpr uint32_t kSpinsBesideWorker = 5000;  // It keeps the CPU for a whole time slice.
-constexpr auto kYieldThatSwitched = 1500ns;
-constexpr auto kYieldThatLostASlice = 700us;
-
-// Waking takes tens of microseconds, a few percent of this.
-constexpr auto kIdleBeforeNap = 1ms;
-constexpr int kIdlePerNap = 8;
-constexpr auto kUnsettledNap = 50us;
-constexpr auto kLongestNapBesideOthers = 800us;  // The kernel's timer slack comes on top.
-constexpr auto kLongestNap = 50ms;
-
 long futex(Doorbell<>& bell, int operation, uint32_t value, const timespec* timeout) {
   return syscall(SYS_futex, &bell.word, operation, value, timeout, nullptr, 0);
 }
@@ -33,7 +19,7 @@ void Mailbox::wake() noexcept { futex(bell, FUTEX_WAKE, INT_MAX, nullptr); }
 
 void Waiter::start(WaitObserver* observer) {
   observer_ = observer;
-  spin_limit_.store(node_.is_oversubscribed() ? 0 : kSpinsWhenAlone, std::memory_order_relaxed);
+  spin_limit_.store(node_.plan().spins ? tuning::kSpinsWhenAlone : 0, std::memory_order_relaxed);
 }
 
 void Waiter::time_waits() {
@@ -65,9 +51,8 @@ void Waiter::wait_for_room(Endpoint& to, size_t pieces, size_t piece_bytes) {
     const std::lock_guard guard(node_.lock());
     return to.is_backlogged || node_.is_polling() || node_.sender().has_room(to, pieces, piece_bytes, true);
   };
-  if (node_.is_oversubscribed()) {
-    // A switch costs less than a system call for each small message, and more than one for a large message.
-    if (pieces > 1 || piece_bytes > kMinBlockBytes) return;
+  if (!node_.plan().spins) {
+    if (pieces > 1 || piece_bytes > node_.plan().max_bytes_worth_a_yield) return;
     sched_yield();
   }
   const auto deadline = Clock::now() + node_.plan().patience_for_room * static_cast<int>(1 + pieces / 2);
@@ -84,23 +69,23 @@ void Waiter::rest(Wait& wait, const WaitSubject& subject) {
   const Clock::time_point now = Clock::now();
   if (wait.idle_since == Clock::time_point{}) wait.idle_since = now;
   const Clock::duration idle = now - wait.idle_since;
-  if (idle < kIdleBeforeNap) {
+  if (idle < tuning::kIdleBeforeNap) {
     yield(now);
   } else {
     nap(wait, subject, idle);
   }
-  if (idle >= kIdleBeforeNap / 2 && outside_.progress_and_report()) {
-    wait.idle_since = Clock::now() - kIdleBeforeNap / 2;
+  if (idle >= tuning::kIdleBeforeNap / 2 && outside_.progress_and_report()) {
+    wait.idle_since = Clock::now() - tuning::kIdleBeforeNap / 2;
   }
 }
 
 void Waiter::yield(Clock::time_point now) {
   sched_yield();
-  if (node_.is_oversubscribed()) return;
+  if (!node_.plan().spins) return;
   const Clock::duration took = Clock::now() - now;
-  const uint32_t spins = took < kYieldThatSwitched     ? kSpinsWhenAlone
-                         : took < kYieldThatLostASlice ? kSpinsBesideWaiters
-                                                       : kSpinsBesideWorker;
+  const uint32_t spins = took < tuning::kYieldThatSwitched     ? tuning::kSpinsWhenAlone
+                         : took < tuning::kYieldThatLostASlice ? tuning::kSpinsBesideWaiters
+                                                               : tuning::kSpinsBesideWorker;
   spin_limit_.store(spins, std::memory_order_relaxed);
 }
 
@@ -108,7 +93,8 @@ void Waiter::nap(Wait& wait, const WaitSubject& subject, Clock::duration idle) {
   // Our other threads and the rest of the library end waits without ringing.
   const bool is_unheard = node_.lock().is_enabled() || wait.awaited == Awaited::unknown;
   const bool must_look_often = is_unheard || node_.has_other_jobs() || outside_.has_other_transports();
-  const Clock::duration longest = must_look_often ? Clock::duration(kLongestNapBesideOthers) : kLongestNap;
+  const Clock::duration longest =
+      must_look_often ? Clock::duration(tuning::kLongestNapBesideOthers) : tuning::kLongestNap;
   Mailbox& own = node_.own_mailbox();
   count_unlocked(node_.counters().naps);
   wait.needs_end = wait.has_napped = true;
@@ -119,7 +105,7 @@ void Waiter::nap(Wait& wait, const WaitSubject& subject, Clock::duration idle) {
     }
     if (observer_ != nullptr) observer_->before_nap(&wait, subject);
     const std::chrono::nanoseconds length =
-        is_settled ? std::min(idle / kIdlePerNap, longest) : kUnsettledNap;
+        is_settled ? std::min(idle / tuning::kIdlePerNap, longest) : tuning::kUnsettledNap;
     const timespec timeout{0, length.count()};
     futex(own.bell, FUTEX_WAIT, armed, &timeout);
   });

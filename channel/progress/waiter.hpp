@@ -2,6 +2,7 @@
 #pragma once
 
 #include "channel/node.hpp"
+#include "channel/plan/tuning.hpp"
 #include "channel/progress/deadlock.hpp"
 
 namespace sm_ll {
@@ -66,15 +67,15 @@ class Waiter {
       ++wait.idle_polls;
       if (may_spin) {
         relax_cpu();
-      } else if (spin_limit == 0 && wait.idle_polls <= kUntimedYields) {
+      } else if (spin_limit == 0 && wait.idle_polls <= tuning::kUntimedYields) {
         sched_yield();
       } else {
         rest(wait, describe());
       }
       // What we wait for may itself be waiting for the rest of the library.
-      const bool is_slow = wait.idle_polls > kPollsAlone || !may_spin;
-      give_outside_its_turn(awaited == Awaited::unknown ? kPollsPerOutsideTurn
-                            : is_slow                   ? kPollsPerOutsideTurn / 4
+      const bool is_slow = wait.idle_polls > tuning::kPollsAlone || !may_spin;
+      give_outside_its_turn(awaited == Awaited::unknown ? tuning::kPollsPerOutsideTurn
+                            : is_slow                   ? tuning::kPollsPerOutsideTurn / 4
                                                         : 1);
     }
     if (wait.needs_end) [[unlikely]]
@@ -86,7 +87,8 @@ class Waiter {
   template <class Take>
   [[gnu::always_inline]] bool try_take_soon(Take&& take) {
     if (also_poll.load(std::memory_order_relaxed) != nullptr) return false;
-    for (uint32_t left = std::min(spin_limit_.load(std::memory_order_relaxed), kPollsAlone);; --left) {
+    for (uint32_t left = std::min(spin_limit_.load(std::memory_order_relaxed), tuning::kPollsAlone);;
+         --left) {
       const Found found = node_.look_for(take);
       if (found == Found::wanted) return true;
       if (found == Found::other || left == 0) return false;
@@ -98,7 +100,7 @@ class Waiter {
   // there. It polls meanwhile, since that peer may be waiting for us in the same way.
   void wait_for_room(Endpoint& to, size_t pieces, size_t piece_bytes);
 
-  void count_call() { give_outside_its_turn(kPollsPerCall); }
+  void count_call() { give_outside_its_turn(tuning::kPollsPerCall); }
 
   // For a call that may finish without waiting, in a loop that would then starve everything else.
   void take_turn() {
@@ -119,17 +121,6 @@ class Waiter {
   std::vector<Clock::duration> waited() const;
 
  private:
-  // Counted across waits, so that a run of short ones cannot starve the rest of the library.
-  static constexpr uint32_t kPollsPerOutsideTurn = 256;
-
-  // About a microsecond, in which an answer from the far side of the node comes.
-  static constexpr uint32_t kPollsAlone = 32;
-
-  static constexpr uint32_t kPollsPerCall = 16;  // A program may compute for long between two calls.
-
-  // After a switch, each page costs a miss in the TLB, and the clock has several.
-  static constexpr uint32_t kUntimedYields = 8;
-
   struct Wait {
     Awaited awaited;
     uint32_t idle_polls = 0;
@@ -150,8 +141,8 @@ class Waiter {
 
   void give_outside_its_turn(uint32_t polls) {
     polls += polls_.load(std::memory_order_relaxed);
-    polls_.store(polls < kPollsPerOutsideTurn ? polls : 0, std::memory_order_relaxed);
-    if (polls >= kPollsPerOutsideTurn) outside_.progress();
+    polls_.store(polls < tuning::kPollsPerOutsideTurn ? polls : 0, std::memory_order_relaxed);
+    if (polls >= tuning::kPollsPerOutsideTurn) outside_.progress();
   }
   static void begin_timing(Wait& wait);
   void end(const Wait& wait);

@@ -4,6 +4,7 @@
 #include <bitset>
 
 #include "channel/node.hpp"
+#include "channel/plan/tuning.hpp"
 
 namespace sm_ll {
 
@@ -24,7 +25,8 @@ class Offers {
   // For work that we can do as well without the peer. A request that was taken back takes up room until the
   // peer has read it, so until then this returns 0.
   uint64_t open_unless_away(Endpoint& peer) {
-    if (node_.is_oversubscribed() || (peer.has_missed_offer && !node_.sender().has_read_all(peer))) return 0;
+    if (!node_.plan().shares_cma_copies || (peer.has_missed_offer && !node_.sender().has_read_all(peer)))
+      return 0;
     peer.has_missed_offer = false;
     return open();
   }
@@ -50,8 +52,7 @@ class Deathwatch {
   explicit Deathwatch(const Endpoint& peer) : peer_(peer) {}
 
   bool has_died() {
-    constexpr uint32_t kLooksPerCheck = 4096;
-    return ++looks_ % kLooksPerCheck == 0 && peer_.cma.has_ended(peer_.record);
+    return ++looks_ % tuning::kPollsPerLookForDeath == 0 && peer_.cma.has_ended(peer_.record);
   }
 
  private:

@@ -5,8 +5,6 @@
 namespace sm_ll {
 namespace {
 
-// Few, so that a rank which streams data out also keeps taking data in.
-constexpr size_t kTurnsPerPoll = 2;
 // Fits a fragment, beside its head.
 constexpr size_t kMinPieceBytes = Fragment::kDataBytes - sizeof(uint64_t);
 
@@ -46,8 +44,9 @@ int OutgoingPipelines::run() {
   int moved = 0;
   // A caller that is about to give up the CPU must have tried them all.
   const size_t enough_idle =
-      node_.is_looking_everywhere() ? turns_.size() : std::min(turns_.size(), kTurnsPerPoll);
-  for (size_t idle = 0; !turns_.empty() && idle < enough_idle && std::cmp_less(moved, kTurnsPerPoll);) {
+      node_.is_looking_everywhere() ? turns_.size() : std::min(turns_.size(), tuning::kPiecesPerPoll);
+  for (size_t idle = 0;
+       !turns_.empty() && idle < enough_idle && std::cmp_less(moved, tuning::kPiecesPerPoll);) {
     if (++next_turn_ >= turns_.size()) next_turn_ = 0;
     Turn& turn = turns_[next_turn_];
     if (turn.sends.empty()) {
@@ -115,8 +114,7 @@ bool OutgoingPipelines::send_piece(Endpoint& to, RendezvousSend& send, size_t by
 }
 
 bool OutgoingPipelines::has_stalled(Turn& turn) const {
-  constexpr uint32_t kRefusalsPerLookAtClock = 16;
-  if (turn.refusals++ % kRefusalsPerLookAtClock != 0 && !node_.is_looking_everywhere()) return false;
+  if (turn.refusals++ % tuning::kPollsPerLookAtClock != 0 && !node_.is_looking_everywhere()) return false;
   const Clock::time_point now = Clock::now();
   if (turn.refusals == 1) turn.refused_since = now;
   return now - turn.refused_since > node_.plan().patience_for_pipeline;

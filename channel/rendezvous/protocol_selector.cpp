@@ -4,20 +4,6 @@
 #include <bit>
 
 namespace sm_ll {
-namespace {
-
-// The first transfers after a switch still pay for the cache state that the other protocol left.
-constexpr int kSettlingTransfers = 3;
-constexpr int kWinsNeeded = 2;
-constexpr int kMaxPeriod = 2048;
-constexpr float kShareLostToTrials = 0.02F;
-constexpr float kHopelessFactor = 2;
-constexpr float kChangeThatEndsPeriod = 1.5F;
-// CMA leaves half of the data in the sender's cache, which costs later, outside our timing.
-constexpr float kCmaHandicap = 1.3F;
-constexpr auto kHandlingOfAPiece = 100ns;
-
-}  // namespace
 
 ProtocolSelector::Selection& ProtocolSelector::selection_for(size_t bytes) {
   return selections_[std::min<size_t>(std::bit_width(bytes >> 15), selections_.size() - 1)];
@@ -28,8 +14,8 @@ void ProtocolSelector::record(const Sample& sample) {
   if (sample.protocol != selection.protocol()) return;
   // The sender does about as much for a piece as we do.
   const std::chrono::duration<float, std::nano> work = sample.protocol == Protocol::pipeline
-                                                           ? 2.0F * (sample.took + kHandlingOfAPiece)
-                                                           : kCmaHandicap * sample.took;
+                                                           ? 2.0F * (sample.took + tuning::kHandlingOfAPiece)
+                                                           : tuning::kCmaHandicap * sample.took;
   const float cost = work.count() / static_cast<float>(sample.part_bytes);
   ++selection.transfers;
   selection.is_on_trial ? selection.record_trial(cost) : selection.record_chosen(cost);
@@ -38,17 +24,17 @@ void ProtocolSelector::record(const Sample& sample) {
 void ProtocolSelector::Selection::record_chosen(float sample) {
   if (cost_at_start == 0) {
     cost = transfers == 1 ? sample : std::min(cost, sample);
-    if (transfers == kSettlingTransfers) cost_at_start = cost;
+    if (transfers == tuning::kSettlingTransfers) cost_at_start = cost;
     return;
   }
-  if (transfers <= kSettlingTransfers) return;
-  cost +=
-      (std::min(sample, kChangeThatEndsPeriod * cost) - cost) / 4;  // One interrupted transfer says little.
-  const bool has_changed =
-      cost > cost_at_start * kChangeThatEndsPeriod || cost * kChangeThatEndsPeriod < cost_at_start;
+  if (transfers <= tuning::kSettlingTransfers) return;
+  cost += (std::min(sample, tuning::kChangeThatEndsPeriod * cost) - cost) /
+          4;  // One interrupted transfer says little.
+  const bool has_changed = cost > cost_at_start * tuning::kChangeThatEndsPeriod ||
+                           cost * tuning::kChangeThatEndsPeriod < cost_at_start;
   if (transfers < period && !has_changed) return;
   if (has_changed) {
-    period = kMinPeriod;
+    period = tuning::kMinPeriod;
     cost = sample;  // The average is still on its way.
   }
   is_on_trial = true;
@@ -60,14 +46,15 @@ void ProtocolSelector::Selection::record_trial(float sample) {
   lost_in_trial += std::clamp(sample / cost - 1, 0.0F, 10.0F);
   if (transfers == 1) return;
   wins += sample < cost ? 1 : 0;
-  if (wins == kWinsNeeded) {
+  if (wins == tuning::kWinsNeeded) {
     chosen = protocol();
-    period = 2 * kMinPeriod;
+    period = 2 * tuning::kMinPeriod;
     cost = sample;
-  } else if (sample > kHopelessFactor * cost || transfers > kSettlingTransfers) {
+  } else if (sample > tuning::kHopelessFactor * cost || transfers > tuning::kSettlingTransfers) {
     // CMA that stops being the better way shows that in its own times. A pipeline does not.
-    const int least = chosen == Protocol::cma ? 4 * period : kMinPeriod;
-    period = std::min(std::max(least, static_cast<int>(lost_in_trial / kShareLostToTrials)), kMaxPeriod);
+    const int least = chosen == Protocol::cma ? 4 * period : tuning::kMinPeriod;
+    period = std::min(std::max(least, static_cast<int>(lost_in_trial / tuning::kShareLostToTrials)),
+                      tuning::kMaxPeriod);
   } else {
     return;
   }

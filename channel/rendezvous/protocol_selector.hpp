@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "channel/plan/tuning.hpp"
 #include "posix/clock.hpp"
 
 namespace sm_ll {
@@ -27,8 +28,6 @@ class ProtocolSelector {
   void record(const Sample& sample);
 
  private:
-  static constexpr int kMinPeriod = 8;
-
   // For transfers within a factor of two in size. It keeps the chosen protocol for a period, or until its
   // time changes, and then gives the other protocol a short trial. Costs are nanoseconds per byte.
   struct Selection {
@@ -36,7 +35,7 @@ class ProtocolSelector {
     bool is_on_trial = false;
     int transfers = 0;  // In this period or trial.
     int wins = 0;
-    int period = kMinPeriod;
+    int period = tuning::kMinPeriod;
     float cost = 0;
     float cost_at_start = 0;
     float lost_in_trial = 0;  // In transfers of the chosen protocol.

@@ -22,8 +22,7 @@ void Rendezvous::pull(Endpoint& peer, const RemoteBuffer& source, size_t bytes, 
 Protocol Rendezvous::choose_protocol(RendezvousReceive& receive) {
   Endpoint& peer = *receive.peer_;
   const Plan& plan = node_.plan();
-  // On an oversubscribed node the sender is probably not running, so a pipeline would cost switches.
-  if (receive.source_.wants_cma || plan.inputs.is_oversubscribed) return Protocol::cma;
+  if (receive.source_.wants_cma || plan.always_uses_cma) return Protocol::cma;
   if (receive.bytes_ < plan.min_cma_bytes || receive.cursor.has_gaps()) return Protocol::pipeline;
   Sender::measure_distance(peer, receive.bytes_);
   if (plan.has_small_cache_domains && !peer.distance.is_far() && peer.box_in.is_open())
@@ -71,9 +70,8 @@ void Rendezvous::send_cts(RendezvousReceive& receive) {
 }
 
 int Rendezvous::run() {
-  constexpr uint32_t kRunsPerLook = 16;
   int moved = 0;
-  if (++runs_ % kRunsPerLook == 0 || node_.is_looking_everywhere()) {
+  if (++runs_ % tuning::kPollsPerLookAtClock == 0 || node_.is_looking_everywhere()) {
     const Clock::time_point now = Clock::now();
     for (size_t index = 0; index < offered_.size();) {
       if (look_after(offered_[index], now)) {

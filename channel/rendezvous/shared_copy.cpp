@@ -23,11 +23,10 @@ size_t SharedCopy::read_alone(Endpoint& peer, uint64_t address, Cursor& to, size
     to.skip(bytes);
     return bytes;
   }
-  constexpr size_t kBounceBytes = size_t{64} << 10;
-  const auto bounce = std::make_unique_for_overwrite<std::byte[]>(std::min(bytes, kBounceBytes));
+  const auto bounce = std::make_unique_for_overwrite<std::byte[]>(std::min(bytes, tuning::kCmaBounceBytes));
   size_t moved = 0;
   for (size_t now = 0; moved < bytes; moved += now) {
-    now = std::min(bytes - moved, kBounceBytes);
+    now = std::min(bytes - moved, tuning::kCmaBounceBytes);
     if (!copy_alone(peer, Direction::from_peer, {bounce.get(), address + moved, now})) break;
     to.write(bounce.get(), now);
   }

@@ -5,8 +5,6 @@
 namespace sm_ll {
 namespace {
 
-constexpr size_t kPeersPerPoll = 8;
-
 class PostedMessage final : public PendingSend {
  public:
   PostedMessage(Label label, std::span<const std::byte> head, std::span<const std::byte> body,
@@ -55,7 +53,7 @@ int Backlog::run() {
   if (has_news || (waiting_of_other_jobs_ != 0 && untried_ == 0)) untried_ = waiting_.size();
 
   int moved = 0;
-  for (size_t turns = kPeersPerPoll; turns > 0 && untried_ > 0; --turns, --untried_) {
+  for (size_t turns = tuning::kBackloggedPeersPerPoll; turns > 0 && untried_ > 0; --turns, --untried_) {
     Endpoint& to = *waiting_.front();
     waiting_.pop_front();
     moved += flush(to);

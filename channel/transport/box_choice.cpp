@@ -41,11 +41,11 @@ void Sender::review_boxes() {
 }
 
 void Sender::close_box_if_read(Endpoint& to) {
-  constexpr int kMaxSendsBeforeBox = 4096;
   if (!to.box_out.is_open()) return;
   close(*to.outgoing_box);
   // A reader with more busy senders than boxes would otherwise spend its time opening them.
-  to.sends_before_box = static_cast<uint16_t>(std::min(2 * to.sends_before_box + 16, kMaxSendsBeforeBox));
+  to.sends_before_box =
+      static_cast<uint16_t>(std::min(2 * to.sends_before_box + 16, tuning::kMaxSendsBeforeBox));
 }
 
 void Sender::close(OutgoingBox& box) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "channel/copy/copy.hpp"
+#include "channel/plan/tuning.hpp"
 #include "posix/clock.hpp"
 
 namespace sm_ll {
@@ -14,7 +15,7 @@ class Distance {
   void assume(bool shares_cache) { score_ = shares_cache ? 0 : kMaxScore; }
 
   Stores stores_for(size_t bytes) const {
-    return is_far() && bytes >= kMinStreamed ? Stores::streaming : Stores::cached;
+    return is_far() && bytes >= tuning::kMinStreamed ? Stores::streaming : Stores::cached;
   }
 
   bool is_far() const { return score_ > kMaxScoreNear; }
@@ -23,9 +24,9 @@ class Distance {
   // then it came from the peer's cache, and the time tells how far that is.
   template <class Load>
   [[gnu::always_inline]] void measure_now_and_then(size_t bytes, Load&& load) {
-    if (bytes < kMinStreamed || !has_small_cache_domains()) return;
-    bytes_since_ += bytes + kWeightOfAMessage;
-    if (bytes_since_ < kBytesBetweenMeasures) return;
+    if (bytes < tuning::kMinStreamed || !has_small_cache_domains()) return;
+    bytes_since_ += bytes + tuning::kWeightOfAMessage;
+    if (bytes_since_ < tuning::kBytesBetweenMeasures) return;
     bytes_since_ = 0;
     const Clock::time_point start = Clock::now();
     const Clock::time_point before = Clock::now();
@@ -33,7 +34,7 @@ class Distance {
     const bool is_fresh = load();
     const Clock::duration latency = (Clock::now() - before) - (before - start);
     // A far line may have been prefetched, so a slow load counts for more than a quick one.
-    if (is_fresh) score_ = std::clamp(score_ + (latency > kLatencyOfMemory ? 2 : -1), 0, kMaxScore);
+    if (is_fresh) score_ = std::clamp(score_ + (latency > tuning::kLatencyOfMemory ? 2 : -1), 0, kMaxScore);
   }
 
  private:
@@ -46,10 +47,6 @@ class Distance {
 
   static constexpr int kMaxScoreNear = 2;
   static constexpr int kMaxScore = 8;
-  static constexpr size_t kMinStreamed = 512;
-  static constexpr size_t kWeightOfAMessage = 4096;
-  static constexpr size_t kBytesBetweenMeasures = size_t{256} << 10;
-  static constexpr auto kLatencyOfMemory = 100ns;
 
   int score_ = 0;
   size_t bytes_since_ = 0;

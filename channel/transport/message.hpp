@@ -7,6 +7,7 @@
 
 #include "allocator/fragment.hpp"
 #include "channel/copy/cursor.hpp"
+#include "channel/plan/tuning.hpp"
 
 namespace sm_ll {
 
@@ -59,7 +60,7 @@ struct Message {
 
   // Copies the body's first bytes. The body may not be read after that.
   [[gnu::always_inline]] void move_body(std::byte* to, size_t bytes) const {
-    if (!awaits_hand_back || bytes < kMinLongCopy) return copy_bytes(to, body.data(), bytes);
+    if (!awaits_hand_back || bytes < tuning::kMinLongCopy) return copy_bytes(to, body.data(), bytes);
     awaits_hand_back = false;
     copy_and_hand_back(to, body.data(), bytes);
   }

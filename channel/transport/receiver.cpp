@@ -38,7 +38,7 @@ void Receiver::watch(Endpoint& from) {
 }
 
 void Receiver::review_boxes() {
-  polls_until_review_ = kPollsPerReview;
+  polls_until_review_ = tuning::kPollsPerReview;
   std::erase_if(boxes_, [](Endpoint* from) {
     if (from->box_in.is_ours()) return false;
     from->box_in = {};

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "channel/copy/memcheck.hpp"
+#include "channel/plan/tuning.hpp"
 #include "channel/transport/sender.hpp"
 
 namespace sm_ll {
@@ -73,8 +74,6 @@ class Receiver {
   Endpoint* add_box(Endpoint& from, const BoxOpened& news);
 
  private:
-  static constexpr uint32_t kPollsPerReview = 1024;
-
   // The boxes to look at are the first so many: the busy ones, and one idle one, which moves up if it has
   // news.
   [[gnu::always_inline]] size_t next_watched() {
@@ -160,7 +159,7 @@ class Receiver {
   size_t busy_ = 0;
   size_t turn_ = 0;
   size_t idle_turn_ = 0;
-  uint32_t polls_until_review_ = kPollsPerReview;
+  uint32_t polls_until_review_ = tuning::kPollsPerReview;
   Fragment* next_listed_ = nullptr;
   const Endpoint* last_listed_ = nullptr;
   SegmentView& view_;

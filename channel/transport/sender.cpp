@@ -3,17 +3,8 @@
 #include <algorithm>
 
 namespace sm_ll {
-namespace {
-
-// Acks are taken in batches, early enough that the fragments in use stay in the cache.
-constexpr size_t kFragmentsBeforeDrain = 64;
-// In a conversation, room is taken back in batches of this size, while we wait for the answer.
-constexpr size_t kBlocksBeforeSettling = 6;
-constexpr size_t kBodiesBeforeSettling = 24;
 
 static_assert(Fragment::kDataBytes + sizeof(Offset) <= kCellDataBytes);
-
-}  // namespace
 
 Sender::Sender(SegmentView& view)
     : counters_(view.counters()),
@@ -83,8 +74,8 @@ Body Sender::take_body_for_box(Endpoint& to, size_t bytes) {
 // We will probably wait for the peer now, so this work costs no time.
 void Sender::prepare_next_answer(Endpoint& to, Body last) {
   OutgoingBox& box = *to.outgoing_box;
-  if (box.unread_blocks >= kBlocksBeforeSettling ||
-      box.end_unread - box.first_unread >= kBodiesBeforeSettling)
+  if (box.unread_blocks >= tuning::kBlocksBeforeSettling ||
+      box.end_unread - box.first_unread >= tuning::kBodiesBeforeSettling)
     settle(box);
   if (last.storage != Storage::lines || last.stores != Stores::cached ||
       !pool_.has_lines_after_last(last.bytes))
@@ -96,7 +87,7 @@ void Sender::prepare_next_answer(Endpoint& to, Body last) {
 }
 
 Sender::Slot Sender::reserve(Endpoint& to, size_t head_bytes, size_t bytes, Priority priority) {
-  if (pool_.fragments_in_use() % kFragmentsBeforeDrain == kFragmentsBeforeDrain - 1 ||
+  if (pool_.fragments_in_use() % tuning::kFragmentsBeforeDrain == tuning::kFragmentsBeforeDrain - 1 ||
       !pool_.has_fragments(to.holdings, 1, priority)) {
     drain_acks();
   }

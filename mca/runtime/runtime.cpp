@@ -242,11 +242,9 @@ void Runtime::progress() {
 }
 
 bool Runtime::progress_and_report() {
-  // Transports that are not ours say nothing, but an idle call is much quicker than this.
-  constexpr auto kCallThatMovedData = 30us;
   const Clock::time_point start = Clock::now();
   progress();
-  const bool took_long = has_other_transports() && Clock::now() - start > kCallThatMovedData;
+  const bool took_long = has_other_transports() && Clock::now() - start > tuning::kCallThatMovedData;
   return other_transport_was_active.exchange(false, std::memory_order_relaxed) || took_long;
 }
 

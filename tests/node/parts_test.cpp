@@ -139,7 +139,7 @@ TEST(Copy, LongOnesAreExactThoughTheyHandTheSourceBack) {
   use_own_copy_loops(true);
   const auto data = pattern(1, 1000);
   for (const auto copy : {copy_long, copy_and_hand_back}) {
-    for (size_t bytes = kMinLongCopy; bytes < 900; ++bytes) {
+    for (size_t bytes = tuning::kMinLongCopy; bytes < 900; ++bytes) {
       for (size_t shift = 0; shift < 64; ++shift) {
         std::vector<std::byte> source = data;
         std::vector<std::byte> target(1000);
