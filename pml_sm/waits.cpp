@@ -96,8 +96,23 @@ int wait(ompi_request_t** request, ompi_status_public_t* status) {
   return (is_networks(**request) ? wait_for_network : await_and_collect)(request, status);
 }
 
+// The short path for requests that have succeeded. False if Open MPI has some left to collect.
+bool try_free_all(std::span<ompi_request_t*> requests) {
+  for (ompi_request_t*& request : requests) {
+    if (request == &ompi_request_empty) {
+      request = MPI_REQUEST_NULL;
+    } else if (Request::is_ours(*request) && !request->req_persistent) {
+      ompi_request_free(&request);
+    } else if (request != MPI_REQUEST_NULL) {
+      return false;
+    }
+  }
+  return true;
+}
+
 int wait_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
   if (!await_all({requests, count})) return mca::collect_with_errors({requests, count}, statuses);
+  if (statuses == MPI_STATUSES_IGNORE && try_free_all({requests, count})) return OMPI_SUCCESS;
   return stock.req_wait_all(count, requests, statuses);
 }
 
