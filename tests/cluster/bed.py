@@ -139,11 +139,13 @@ def with_our_components() -> list[str]:
     return ["sh", "-c", '. "$0" && exec "$@"', str(script)]
 
 
-def qemu_command(image: Path, folder: Path, guest: int) -> list[str]:
+def qemu_command(image: Path, folder: Path, guest: int, cached: bool) -> list[str]:
     name = folder / f"guest{guest}"
     # On a busy host the kernel measures the TSC's rate wrongly, and its clock would run many times too fast.
+    # Without random addresses, the emulator translates a library once, not for each process.
     kernel_words = ("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check "
-                    f'tsc=unstable init_on_alloc=0 number={guest} bed="{folder}" '
+                    f'tsc=unstable init_on_alloc=0 norandmaps number={guest} bed="{folder}" '
+                    f'cache={"loose" if cached else "mmap"} '
                     f'setup="{HERE / "guest_setup.sh"}"')
     command = [guest_image.program("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-m", "2G",
                "-smp", os.environ.get("SM_LL_GUEST_CPUS", "1"), "-nodefaults", "-display", "none",
@@ -161,8 +163,11 @@ def qemu_command(image: Path, folder: Path, guest: int) -> list[str]:
 
 
 @contextlib.contextmanager
-def running() -> Iterator[Bed]:
-    """The guests of an enclosing `guests run`, or else fresh ones that stop on the way out."""
+def running(cached: bool = False) -> Iterator[Bed]:
+    """The guests of an enclosing `guests run`, or else fresh ones that stop on the way out.
+
+    `cached` guests start programs sooner, but do not see what changes on the host outside their folder.
+    """
     if BED_VARIABLE in os.environ:
         yield Bed(Path(os.environ[BED_VARIABLE]))
         return
@@ -171,7 +176,7 @@ def running() -> Iterator[Bed]:
     with contextlib.ExitStack() as stack:
         bed = Bed(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sm_ll-guests-", dir="/tmp"))))
         for guest in GUESTS:
-            stack.enter_context(qemu(image, bed.folder, guest))
+            stack.enter_context(qemu(image, bed.folder, guest, cached))
             bed.wait_until((bed.folder / "link1").exists, BOOT_SECONDS)
         if not bed.wait_until(lambda: len(list(bed.folder.glob("*.ready"))) == len(GUESTS), BOOT_SECONDS):
             raise SystemExit("The guests did not boot:\n" + (bed.folder / "guest1.log").read_text())
@@ -179,14 +184,14 @@ def running() -> Iterator[Bed]:
 
 
 @contextlib.contextmanager
-def qemu(image: Path, folder: Path, guest: int) -> Iterator[None]:
+def qemu(image: Path, folder: Path, guest: int, cached: bool) -> Iterator[None]:
     name = f"{folder}/guest{guest}"
     os.mkfifo(f"{name}.jobs.in")
     os.mkfifo(f"{name}.jobs.out")
     # The shell marks the guest's end for every process that waits on it. setpriv ends both with their parent.
     tied = ["setpriv", "--pdeathsig", "KILL"]
     command = [*tied, "sh", "-c", '"$@"; : >"$0"', f"{name}.stopped"]
-    command += [*tied, *qemu_command(image, folder, guest)]
+    command += [*tied, *qemu_command(image, folder, guest, cached)]
     with open(f"{name}.log", "wb") as log, subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
         try:

@@ -18,7 +18,7 @@ SEARCH_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
 # The kernel hands `setup` and the other unknown words of its command line to init as variables.
 INIT = """#!/busybox sh
 for module in /modules/*; do /busybox insmod "$module"; done
-/busybox mount -t 9p -o ro,trans=virtio,msize=512000,cache=mmap root /host
+/busybox mount -t 9p -o ro,trans=virtio,msize=512000,cache="$cache" root /host
 exec /busybox chroot /host /bin/sh "$setup"
 """
 

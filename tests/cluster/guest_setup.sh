@@ -20,6 +20,9 @@ mount -t 9p -o trans=virtio,msize=512000,cache=mmap bed "$bed"
 
 printf '127.0.0.1 localhost\n10.0.0.1 guest1\n10.0.0.2 guest2 guest3\n' >/run/hosts
 mount --bind /run/hosts /etc/hosts
+# libibverbs would load each provider that is listed here into each rank.
+mount -t tmpfs providers /etc/libibverbs.d
+echo driver rxe >/etc/libibverbs.d/rxe.driver
 echo "guest$number" >/proc/sys/kernel/hostname
 
 # eth0 carries mpirun's own traffic, so that a job can still report that it has lost eth1.

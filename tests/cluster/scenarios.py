@@ -172,6 +172,6 @@ class Scenarios(OnGuests):
 
 
 if __name__ == "__main__":
-    with bed.running() as guests:
+    with bed.running(cached=True) as guests:
         os.environ[bed.BED_VARIABLE] = str(guests.folder)
         unittest.main(verbosity=2)
