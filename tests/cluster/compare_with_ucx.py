@@ -7,8 +7,9 @@ import sys
 import bed
 
 OPENIB = "--mca btl self,openib".split()
-UCX = ("--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any "
-       "-x UCX_NET_DEVICES=rxe0:1 -x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_UD_VERBS_ETH_DGID_CHECK=n").split()
+UCX_OVER_VERBS = ("--mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_NET_DEVICES=rxe0:1 "
+                  "-x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_UD_VERBS_ETH_DGID_CHECK=n").split()
+UCX = [*"--mca pml ucx --mca btl self".split(), *UCX_OVER_VERBS]
 
 
 def costs(guests: bed.Bed, transport: list[str], program: str) -> dict[str, float]:

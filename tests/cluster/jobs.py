@@ -16,6 +16,12 @@ SECONDS = 600
 PROGRAMS = os.environ["BUILD"] + "/tests"
 
 
+def tests(names: str, *counters: str, scale: float = 0.02) -> list[str]:
+    nonzero = ",".join(("btl_openib_messages_sent", *counters))
+    return [f"{PROGRAMS}/mpi/mpi_tests", f"--gtest_filter={names}", f"--scale={scale}",
+            f"--nonzero={nonzero}"]
+
+
 def by_guest(first: list[str], second: list[str]) -> list[str]:
     """Each guest's words before a program. Debian's mpirun 5.0.7 crashes if given two programs."""
     script = f'[ "$(uname -n)" = guest1 ] && exec {shlex.join(first)} "$@"; exec {shlex.join(second)} "$@"'

@@ -7,7 +7,8 @@ import unittest
 
 import bed
 import compare_with_ucx
-from jobs import PROGRAMS, SECONDS, OnGuests, by_guest, preloaded
+import long_runs  # noqa: F401
+from jobs import PROGRAMS, SECONDS, OnGuests, by_guest, preloaded, tests
 
 if "UMAD2SIM" in os.environ:
     from infiniband import InfiniBand  # noqa: F401
@@ -17,11 +18,6 @@ MESSAGES = "Sizes.OddAlignments:Sizes.ManyOfMixed*:Matching.AnySource*:Backlog.M
 ONE_MESSAGE = f"{PROGRAMS}/cluster/one_message"
 # Without CAP_IPC_LOCK, root is bound by the locked-memory limit like anyone else.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock"]
-
-
-def tests(names: str, *counters: str) -> list[str]:
-    nonzero = ",".join(("btl_openib_messages_sent", *counters))
-    return [f"{PROGRAMS}/mpi/mpi_tests", f"--gtest_filter={names}", "--scale=0.02", f"--nonzero={nonzero}"]
 
 
 def with_limit(limit: str) -> list[str]:
