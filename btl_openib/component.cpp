@@ -68,11 +68,9 @@ mca_btl_base_module_t* try_to_start() {
           port.max_queue_pairs, static_cast<size_t>(opal_process_info.num_local_peers) + 1);
     }
     warn_of_ignored_parameters();
-    try {
-      return start_module(mca_btl_openib_component, port, settings, buffer_bytes);
-    } catch (const std::runtime_error& error) {
-      survey.obstacles = port.name() + ": " + error.what();
-    }
+    const auto started = start_module(mca_btl_openib_component, port, settings, buffer_bytes);
+    if (const auto* module = std::get_if<mca_btl_base_module_t*>(&started)) return *module;
+    survey.obstacles = port.name() + ": " + std::get<std::string>(started);
   }
   const std::string reason = "openib: no usable RDMA port. " + survey.obstacles + ".";
   if (mca::job_spans_nodes() && mca::is_only_network_btl("openib")) {

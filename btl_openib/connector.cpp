@@ -8,7 +8,6 @@
 
 #include "btl_openib/counters.hpp"
 #include "btl_openib/locked_memory.hpp"
-#include "posix/checked.hpp"
 
 namespace sm_ll::openib {
 namespace {
@@ -20,45 +19,44 @@ constexpr int kMaxReadsInFlight = 16;
 constexpr auto kMissLifetime = 1s;
 constexpr auto kShortageLifetime = 60s;  // Then the rank tries for its whole share again.
 
-Secret random_secret() {
-  Secret secret;
-  check(getentropy(secret.data(), secret.size()), "getentropy");
-  return secret;
-}
-
-uint8_t reads_in_flight(ibv_context* context) {
-  ibv_device_attr device{};
-  check(ibv_query_device(context, &device), "ibv_query_device");
-  return static_cast<uint8_t>(
-      std::min({kMaxReadsInFlight, device.max_qp_rd_atom, device.max_qp_init_rd_atom}));
-}
-
-ConnectionId listen_on(const Port& port, rdma_event_channel* channel) {
-  ConnectionId id = new_id(channel, nullptr);
-  // A RoCE port has several addresses: listen on the wildcard, for both IP versions. On InfiniBand the kernel
-  // hands a listener the calls of every partition.
-  SocketAddress address =
-      socket_address(port, port.address.infiniband ? port.address.slots[0] : Gid{}, port.address.pkeys[0], 0);
-  if (!port.address.infiniband) set_option(*id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, 0);
-  check(rdma_bind_addr(id.get(), &address.any), "rdma_bind_addr");
-  check(rdma_listen(id.get(), 0), "rdma_listen");  // 0 is the kernel's largest backlog.
-  return id;
-}
-
 }  // namespace
 
 Connector::Connector(const Port& port, ConnectorSettings settings, LinkOwner& owner)
     : port_(port),
       settings_(std::move(settings)),
       owner_(owner),
-      reads_in_flight_(reads_in_flight(port.context)),
-      channel_(made(rdma_create_event_channel(), "rdma_create_event_channel")),
-      listening_id_(listen_on(port, channel_.get())),
-      listener_{rdma_get_src_port(listening_id_.get()), random_secret(), random_secret()},
+      reads_in_flight_(static_cast<uint8_t>(std::min(kMaxReadsInFlight, port.max_reads_in_flight))),
       paths_(settings_.paths_directory),
       jitter_((settings_.self.job + settings_.self.rank + 1) * 2654435761U),
-      limit_(settings_.max_queue_pairs) {
-  checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "fcntl");
+      limit_(settings_.max_queue_pairs) {}
+
+Obstacle Connector::listen() {
+  for (Secret* secret : {&listener_.password, &listener_.answer}) {
+    if (getentropy(secret->data(), secret->size()) != 0) return failure_of("getentropy", errno);
+  }
+  channel_.reset(rdma_create_event_channel());
+  if (!channel_) return failure_of("rdma_create_event_channel", errno);
+  if (fcntl(channel_->fd, F_SETFL, O_NONBLOCK) != 0) return failure_of("fcntl", errno);
+  rdma_cm_id* id = nullptr;
+  if (rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0)
+    return failure_of("rdma_create_id", errno);
+  listening_id_.reset(id);
+
+  // A RoCE port has several addresses: listen on the wildcard, for both IP versions. On InfiniBand the kernel
+  // hands a listener the calls of every partition.
+  const bool infiniband = port_.address.infiniband;
+  SocketAddress address =
+      socket_address(port_, infiniband ? port_.address.slots[0] : Gid{}, port_.address.pkeys[0], 0);
+  int one_version = 0;
+  if (!infiniband &&
+      rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_version, sizeof one_version) != 0) {
+    return failure_of("rdma_set_option", errno);
+  }
+  if (rdma_bind_addr(id, &address.any) != 0) return failure_of("rdma_bind_addr", errno);
+  // 0 is the kernel's largest backlog.
+  if (rdma_listen(id, 0) != 0) return failure_of("rdma_listen", errno);
+  listener_.service_be = rdma_get_src_port(id);
+  return {};
 }
 
 void Connector::dial(LinkEnd& link) {

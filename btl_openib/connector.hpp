@@ -64,6 +64,8 @@ class Connector {
  public:
   Connector(const Port& port, ConnectorSettings settings, LinkOwner& owner);
 
+  // The rest needs this to have succeeded.
+  [[nodiscard]] Obstacle listen();
   const Listener& listener() const { return listener_; }
 
   void dial(LinkEnd& link);
@@ -155,7 +157,7 @@ class Connector {
   const uint8_t reads_in_flight_;
   EventChannel channel_;
   ConnectionId listening_id_;
-  Listener listener_;
+  Listener listener_{};
   paths::Client paths_;
   std::minstd_rand jitter_;
 

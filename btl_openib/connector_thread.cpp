@@ -9,44 +9,49 @@
 
 #include "mca/compat/job.hpp"
 #include "mca/compat/messages.hpp"
-#include "posix/checked.hpp"
 
 namespace sm_ll::openib {
 namespace {
 
 constexpr int kMaxNapMilliseconds = 64;
 
-// The application's handlers must not run on a thread that it knows nothing of.
-std::thread start_without_signals(std::function<void()> body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread thread(std::move(body));
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return thread;
-}
-
 }  // namespace
 
 ConnectorThread::ConnectorThread(const Port& port, const ConnectorSettings& settings, LinkOwner& owner,
                                  ibv_comp_channel& completions)
-    : port_(port),
-      completions_(completions),
-      connector_(port, settings, owner),
-      doorbell_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {
-  for (const int descriptor : {completions.fd, port.context->async_fd}) {
-    checked(fcntl(descriptor, F_SETFL, O_NONBLOCK), "fcntl");
+    : port_(port), completions_(completions), connector_(port, settings, owner) {}
+
+Obstacle ConnectorThread::start() {
+  if (Obstacle obstacle = connector_.listen()) return obstacle;
+  doorbell_ = FileDescriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!doorbell_) return failure_of("eventfd", errno);
+  for (const int descriptor : {completions_.fd, port_.context->async_fd}) {
+    if (fcntl(descriptor, F_SETFL, O_NONBLOCK) != 0) return failure_of("fcntl", errno);
   }
-  thread_ = start_without_signals([this] { mca::guarded([this] { run(); }); });
+  const auto body = [](void* self) -> void* {
+    mca::guarded([self] { static_cast<ConnectorThread*>(self)->run(); });
+    return nullptr;
+  };
+  // The application's handlers must not run on a thread that it knows nothing of.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, nullptr, body, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error != 0) return failure_of("pthread_create", error);
+  thread_ = thread;
+  return {};
 }
 
 ConnectorThread::~ConnectorThread() {
+  if (!thread_) return;
   std::unique_lock lock(orders_mutex_);
   stopping_ = true;
   lock.unlock();
   wake();
-  thread_.join();
+  pthread_join(*thread_, nullptr);
 }
 
 void ConnectorThread::dial(LinkEnd& link) {

@@ -2,8 +2,10 @@
 // and still lets its peers close their connections.
 #pragma once
 
+#include <pthread.h>
+
 #include <mutex>
-#include <thread>
+#include <optional>
 #include <vector>
 
 #include "btl_openib/connector.hpp"
@@ -18,6 +20,7 @@ class ConnectorThread {
                   ibv_comp_channel& completions);
   ~ConnectorThread();
 
+  [[nodiscard]] Obstacle start();
   const Listener& listener() const { return connector_.listener(); }
 
   // Both return at once, and any thread may call them.
@@ -39,7 +42,7 @@ class ConnectorThread {
   std::vector<LinkEnd*> dialled_;
   bool stopping_ = false;
 
-  std::thread thread_;
+  std::optional<pthread_t> thread_;  // std::thread would throw if it could not start.
 };
 
 }  // namespace sm_ll::openib

@@ -30,18 +30,17 @@ static_assert(sizeof(Endpoint) <= 512, "the manual gives a peer's cost");
 
 }  // namespace
 
-LinkTable::LinkTable(const Port& port, ibv_pd* domain, Registrar& registrar,
-                     const ConnectorSettings& settings, size_t buffer_bytes)
-    : port_(port),
-      domain_(domain),
-      registrar_(registrar),
-      self_(settings.self),
-      verbose_(settings.verbose),
-      buffer_bytes_(buffer_bytes),
-      events_(made(ibv_create_comp_channel(port.context), "ibv_create_comp_channel")),
-      mutex_(opal_uses_threads) {
+LinkTable::LinkTable(const Port& port, Registrar& registrar, size_t buffer_bytes)
+    : port_(port), registrar_(registrar), buffer_bytes_(buffer_bytes), mutex_(opal_uses_threads) {}
+
+Obstacle LinkTable::start(ibv_pd* domain, const ConnectorSettings& settings) {
+  domain_ = domain;
+  self_ = settings.self;
+  verbose_ = settings.verbose;
+  events_.reset(ibv_create_comp_channel(port_.context));
+  if (!events_) return failure_of("ibv_create_comp_channel", errno);
   LinkOwner& owner = *this;
-  connector_.emplace(port, settings, owner, *events_);
+  return connector_.emplace(port_, settings, owner, *events_).start();
 }
 
 Endpoint& LinkTable::endpoint(RankName name, std::string_view host) {

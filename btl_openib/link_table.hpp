@@ -23,9 +23,9 @@ namespace sm_ll::openib {
 
 class LinkTable final : private LinkOwner {
  public:
-  LinkTable(const Port& port, ibv_pd* domain, Registrar& registrar, const ConnectorSettings& settings,
-            size_t buffer_bytes);
+  LinkTable(const Port& port, Registrar& registrar, size_t buffer_bytes);
 
+  [[nodiscard]] Obstacle start(ibv_pd* domain, const ConnectorSettings& settings);
   const Listener& listener() const { return connector_->listener(); }
   AsymmetricMutex& mutex() { return mutex_; }
 
@@ -67,12 +67,12 @@ class LinkTable final : private LinkOwner {
   void lose(Link& link, const std::string& reason);
 
   const Port& port_;
-  ibv_pd* const domain_;
   Registrar& registrar_;
-  const RankName self_;
-  const bool verbose_;
   const size_t buffer_bytes_;
-  const CompletionChannel events_;
+  ibv_pd* domain_ = nullptr;  // These four are constant once started.
+  RankName self_{};
+  bool verbose_ = false;
+  CompletionChannel events_;
 
   AsymmetricMutex mutex_;
   std::map<RankName, Endpoint> peers_;

@@ -248,12 +248,6 @@ int compare_and_swap(Module* /*module*/, Endpoint* peer, void* local, uint64_t r
   return start(peer->windows, IBV_WR_ATOMIC_CMP_AND_SWP, swap);
 }
 
-bool has_atomics(const Port& port) {
-  ibv_device_attr device{};
-  check(ibv_query_device(port.context, &device), "ibv_query_device");
-  return device.atomic_cap != IBV_ATOMIC_NONE;
-}
-
 void describe_module(mca_btl_base_component_t& component, const Port& port) {
   module = {};
   module.btl_component = &component;
@@ -273,7 +267,7 @@ void describe_module(mca_btl_base_component_t& component, const Port& port) {
   module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE | MCA_BTL_FLAGS_RDMA;
   // A put calls back on the completion of its last write, which the target's device has acknowledged.
   module.btl_flags |= mca::kFlagsOfRemoteCompletion;
-  if (has_atomics(port)) {
+  if (port.has_atomics) {
     module.btl_flags |= MCA_BTL_FLAGS_ATOMIC_FOPS | MCA_BTL_FLAGS_ATOMIC_OPS;
     module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP;
   }
@@ -299,10 +293,11 @@ void describe_module(mca_btl_base_component_t& component, const Port& port) {
 
 }  // namespace
 
-Module* start_module(mca_btl_base_component_t& component, const Port& port, const ConnectorSettings& settings,
-                     size_t buffer_bytes) {
+std::variant<Module*, std::string> start_module(mca_btl_base_component_t& component, const Port& port,
+                                                const ConnectorSettings& settings, size_t buffer_bytes) {
   describe_module(component, port);
-  auto started = std::make_unique<Transport>(module, port, settings, buffer_bytes);
+  auto started = std::make_unique<Transport>(module, port, buffer_bytes);
+  if (Obstacle obstacle = started->open(settings)) return *obstacle;
   mca::publish(component.btl_version, started->address());
 
   transport = started.release();

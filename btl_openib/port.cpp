@@ -22,10 +22,6 @@ unsigned megabits(const ibv_port_attr& attributes) {
   return kLanes[bit(attributes.active_width)] * kLaneMegabits[bit(attributes.active_speed)];
 }
 
-// Why a port cannot be used. No exception: a host without RDMA is no error, and a C program that was built
-// with AddressSanitizer dies of any throw.
-using Obstacle = std::optional<std::string>;
-
 // The kernel looks for an AF_IB listener only in the host's own namespace, which alone has the second file.
 bool is_in_network_namespace() {
   return access("/proc/sys/net/core/somaxconn", F_OK) == 0 &&
@@ -110,6 +106,8 @@ Obstacle describe(Port& port, const ibv_device_attr& device, const PortWishes& w
   }
   port.megabits = megabits(attributes);
   port.max_queue_pairs = static_cast<uint32_t>(device.max_qp);
+  port.max_reads_in_flight = std::min(device.max_qp_rd_atom, device.max_qp_init_rd_atom);
+  port.has_atomics = device.atomic_cap != IBV_ATOMIC_NONE;
   port.largest_transfer = std::min(attributes.max_msg_sz, uint32_t{1} << 30);
   if (attributes.link_layer == IBV_LINK_LAYER_ETHERNET) {
     return read_roce_addresses(port, static_cast<size_t>(attributes.gid_tbl_len) * device.phys_port_cnt,

@@ -23,7 +23,9 @@ struct Port {
   unsigned rated_megabits = 0;  // does not fall when a link is degraded
   int nearness = 0;
   uint32_t largest_transfer = 0;
-  uint32_t max_queue_pairs = 0;  // of its device
+  uint32_t max_queue_pairs = 0;  // These three are its device's.
+  int max_reads_in_flight = 0;
+  bool has_atomics = false;
   PortAddress address;
   std::array<uint32_t, kMaxGids> interfaces{};  // the network interface of each GID, on RoCE
 

@@ -31,24 +31,22 @@ unsigned verbs_access(int32_t access) {
 
 }  // namespace
 
-Registrar::Registrar(ibv_pd* domain) : domain_(domain), cache_(create_cache()), watch_(*cache_) {}
-
-mca_rcache_base_module_t* Registrar::create_cache() {
+Obstacle Registrar::start(ibv_pd* domain) {
+  domain_ = domain;
   mca_rcache_base_resources_t resources{const_cast<char*>("sm_ll.openib"), this, sizeof(Entry), pin, unpin};
-  mca_rcache_base_module_t* cache = mca_rcache_base_module_create("grdma", this, &resources);
-  if (cache == nullptr) {
-    throw std::runtime_error("Open MPI's registration cache (rcache grdma) is missing or excluded");
-  }
-  return cache;
+  cache_.reset(mca_rcache_base_module_create("grdma", this, &resources));
+  if (!cache_) return "Open MPI's registration cache (rcache grdma) is missing or excluded";
+  watch_.emplace(*cache_);
+  return {};
 }
 
 Handle* Registrar::acquire(void* start, size_t bytes, uint32_t access) {
   const std::scoped_lock lock(mutex_);
-  if (watch_.has_lapsed()) evict_idle_locked();
+  if (watch_->has_lapsed()) evict_idle_locked();
   mca_rcache_base_registration_t* cached = nullptr;
   const auto try_register = [&] {
     last_error_ = 0;
-    return cache_->rcache_register(cache_.get(), start, bytes, watch_.registration_flags(),
+    return cache_->rcache_register(cache_.get(), start, bytes, watch_->registration_flags(),
                                    static_cast<int32_t>(access), &cached) == OPAL_SUCCESS;
   };
   if (!try_register() && (last_error_ != ENOMEM || !evict_idle_locked() || !try_register())) {

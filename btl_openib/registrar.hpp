@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
 #include "btl_openib/verbs.hpp"
 #include "mca/compat/open_mpi.hpp"
@@ -25,7 +26,7 @@ inline constexpr size_t kPublicHandleBytes = 8;
 // Thread-safe.
 class Registrar {
  public:
-  explicit Registrar(ibv_pd* domain);
+  [[nodiscard]] Obstacle start(ibv_pd* domain);
 
   // `access` holds MCA_BTL_REG_FLAG bits. Null, with errno set, if the pages cannot be pinned.
   Handle* acquire(void* start, size_t bytes, uint32_t access);
@@ -39,16 +40,15 @@ class Registrar {
 
  private:
   bool evict_idle_locked();
-  mca_rcache_base_module_t* create_cache();
   static int pin(void* self, void* start, size_t bytes, mca_rcache_base_registration_t* entry);
   static int unpin(void* self, mca_rcache_base_registration_t* entry);
   static void destroy_cache(mca_rcache_base_module_t* cache);
 
-  ibv_pd* domain_;
+  ibv_pd* domain_ = nullptr;
   int last_error_ = 0;
   std::mutex mutex_;  // The cache's look-up can race with its own eviction.
   Owned<mca_rcache_base_module_t, destroy_cache> cache_;
-  mca::MemoryWatch watch_;
+  std::optional<mca::MemoryWatch> watch_;
 };
 
 }  // namespace sm_ll::openib

@@ -1,5 +1,7 @@
 #include "btl_openib/transport.hpp"
 
+#include <thread>
+
 #include "btl_openib/counters.hpp"
 #include "btl_openib/locked_memory.hpp"
 #include "mca/compat/activity.hpp"
@@ -32,14 +34,18 @@ Work* make_message(Work& work, size_t bytes, std::byte* buffer) {
 
 }  // namespace
 
-Transport::Transport(mca_btl_base_module_t& module, Port port, const ConnectorSettings& settings,
-                     size_t buffer_bytes)
+Transport::Transport(mca_btl_base_module_t& module, Port port, size_t buffer_bytes)
     : module_(module),
       port_(std::move(port)),
       buffer_bytes_(affordable_bytes(buffer_bytes, locked_memory_limit())),
-      domain_(made(ibv_alloc_pd(port_.context), "ibv_alloc_pd")),
-      registrar_(domain_.get()),
-      links_(port_, domain_.get(), registrar_, settings, buffer_bytes_) {}
+      links_(port_, registrar_, buffer_bytes_) {}
+
+Obstacle Transport::open(const ConnectorSettings& settings) {
+  domain_.reset(ibv_alloc_pd(port_.context));
+  if (!domain_) return failure_of("ibv_alloc_pd", errno);
+  if (Obstacle obstacle = registrar_.start(domain_.get())) return obstacle;
+  return links_.start(domain_.get(), settings);
+}
 
 Handle* Transport::pin(void* start, size_t bytes, uint32_t access) {
   if (!links_.is_in_use()) {

@@ -10,7 +10,10 @@ namespace sm_ll::openib {
 // Thread-safe. No lock that sending needs is held during a call into Open MPI.
 class Transport {
  public:
-  Transport(mca_btl_base_module_t& module, Port port, const ConnectorSettings& settings, size_t buffer_bytes);
+  Transport(mca_btl_base_module_t& module, Port port, size_t buffer_bytes);
+
+  // The rest needs this to have succeeded.
+  [[nodiscard]] Obstacle open(const ConnectorSettings& settings);
 
   const Port& port() const { return port_; }
   Address address() const { return {port_.address, links_.listener()}; }

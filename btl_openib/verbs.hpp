@@ -1,4 +1,4 @@
-// Owners of verbs and rdma_cm objects, and their calls' errors as exceptions.
+// Owners of verbs and rdma_cm objects, and their calls' errors.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <memory>
+#include <optional>
 #include <string>
 #include <system_error>
 
@@ -35,11 +36,15 @@ using MemoryRegion = Owned<ibv_mr, ibv_dereg_mr>;
 using EventChannel = Owned<rdma_event_channel, rdma_destroy_event_channel>;
 using ConnectionId = Owned<rdma_cm_id, destroy_id_and_queue_pair>;
 
+// Why a port cannot be used. No exception: a job can do without the port, and a C program that was built with
+// AddressSanitizer dies of any throw.
+using Obstacle = std::optional<std::string>;
+
 inline std::string failure_of(const char* call, int error) {
   return std::string(call) + ": " + std::generic_category().message(error);
 }
 
-// Verbs calls return an errno; rdma_cm calls return -1 and set it.
+// For errors that end the job. Verbs calls return an errno; rdma_cm calls return -1 and set it.
 inline void check(int status, const char* call) {
   if (status != 0) throw std::system_error(status > 0 ? status : errno, std::generic_category(), call);
 }

@@ -18,7 +18,7 @@ foreach(program IN LISTS programs)
   target_link_libraries(${program} PRIVATE openmpi)
 endforeach()
 set_target_properties(small_path PROPERTIES ENABLE_EXPORTS ON)
-add_library(openib_preload MODULE preload.cpp)
+add_library(openib_preload MODULE preload.cpp ../install/programs/forbid_throw.c)
 target_link_libraries(openib_preload PRIVATE PkgConfig::verbs ${CMAKE_DL_LIBS})
 add_custom_target(cluster_programs DEPENDS ${programs} openib_preload sm_ll-check)
 

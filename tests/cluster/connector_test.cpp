@@ -20,7 +20,9 @@ const Port kPort{.device = "fake", .address = {{}, 1}};
 class Rank final : public LinkOwner {
  public:
   Rank(uint32_t rank, size_t limit)
-      : rank_(rank), connector_(kPort, {{0, rank}, "host", "/nonexistent", 0, limit, 300s}, *this) {}
+      : rank_(rank), connector_(kPort, {{0, rank}, "host", "/nonexistent", 0, limit, 300s}, *this) {
+    EXPECT_EQ(connector_.listen(), Obstacle{});
+  }
 
   void dial(const Rank& other) {
     LinkEnd& link = link_from({0, other.rank_}, "host", Lane::small);

@@ -63,11 +63,6 @@ void pass_time(paths::Duration step) {
 
 extern "C" {
 
-int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* attributes) {
-  attributes->max_qp_rd_atom = attributes->max_qp_init_rd_atom = 16;
-  return 0;
-}
-
 rdma_event_channel* rdma_create_event_channel() {
   static const int descriptor = open("/dev/null", O_RDONLY | O_CLOEXEC);
   return new Channel{{descriptor}, {}};

@@ -28,6 +28,12 @@ def by_guest(first: list[str], second: list[str]) -> list[str]:
     return ["sh", "-c", script, "sh"]
 
 
+def by_rank(*prefixes: list[str]) -> list[str]:
+    """Each rank's words before a program."""
+    cases = "".join(f'{rank}) exec {shlex.join(words)} "$@";; ' for rank, words in enumerate(prefixes))
+    return ["sh", "-c", f"case $OMPI_COMM_WORLD_RANK in {cases}esac", "sh"]
+
+
 def preloaded(settings: Mapping[str, object]) -> list[str]:
     """Words before a program that give it preload.cpp, with these of its variables."""
     return ["env", f"LD_PRELOAD={PROGRAMS}/cluster/libopenib_preload.so",

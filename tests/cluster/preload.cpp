@@ -10,6 +10,8 @@
 //     unreachable  a rejected call ends as if the callee's backlog had been full throughout
 //     lose         a call is never heard of again
 //     withdrawn    an acceptance comes too late
+//     ibv_alloc_pd, ibv_create_comp_channel, rdma_listen    that call is refused
+// With forbid_throw.c, it also ends a rank at its first C++ exception.
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <infiniband/ib.h>
@@ -53,6 +55,12 @@ bool strikes(const std::string& fault) {
   if (variable("PRELOAD_FAULTS").find(fault) == std::string::npos || !spent.insert(fault).second)
     return false;
   std::fprintf(stderr, "preload: fault %s\n", fault.c_str());
+  return true;
+}
+
+bool refuses(const char* call) {
+  if (!strikes(call)) return false;
+  errno = EPERM;
   return true;
 }
 
@@ -119,6 +127,18 @@ EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, size_t bytes, uint6
                  (access & IBV_ACCESS_RELAXED_ORDERING) != 0 ? "relaxed" : "strict");
   }
   return REAL(ibv_reg_mr_iova2)(domain, start, bytes, address, access);
+}
+
+EXPORT ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  return refuses("ibv_alloc_pd") ? nullptr : REAL(ibv_alloc_pd)(context);
+}
+
+EXPORT ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
+  return refuses("ibv_create_comp_channel") ? nullptr : REAL(ibv_create_comp_channel)(context);
+}
+
+EXPORT int rdma_listen(rdma_cm_id* id, int backlog) {
+  return refuses("rdma_listen") ? -1 : REAL(rdma_listen)(id, backlog);
 }
 
 EXPORT int rdma_bind_addr(rdma_cm_id* id, sockaddr* address) {

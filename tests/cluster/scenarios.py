@@ -8,7 +8,7 @@ import unittest
 import bed
 import compare_with_ucx
 import long_runs  # noqa: F401
-from jobs import PROGRAMS, SECONDS, OnGuests, by_guest, preloaded, tests
+from jobs import PROGRAMS, SECONDS, OnGuests, by_guest, by_rank, preloaded, tests
 
 if "UMAD2SIM" in os.environ:
     from infiniband import InfiniBand  # noqa: F401
@@ -94,6 +94,16 @@ class Scenarios(OnGuests):
             job = self.start("-np", "2", ONE_MESSAGE, btl=os.environ["BTLS"] + ",tcp",
                              btl_tcp_if_include="eth0")
             self.assertEqual(self.output_of(job), "rank 1 has received the right data\n")
+
+    def test_ports_that_cannot_be_opened_are_left_to_tcp_without_a_throw(self) -> None:
+        calls = ["ibv_alloc_pd", "ibv_create_comp_channel", "rdma_listen"]
+        ranks = by_rank([*preloaded({}), "OMPI_MCA_rcache=^grdma"],
+                        *(preloaded({"FAULTS": call}) for call in calls))
+        output = self.output_of(self.start("-np", "4", *ranks, ONE_MESSAGE, btl=os.environ["BTLS"] + ",tcp",
+                                           btl_tcp_if_include="eth0", btl_base_verbose="10"))
+        self.assertIn("rank 1 has received the right data", output)
+        causes = re.findall(r"no usable RDMA port. rxe0:1: .*?(\w+)(?:\) is missing|: Operation not)", output)
+        self.assertCountEqual(causes, ["grdma", *calls], output)
 
     def test_heap_shrinks_while_ucx_is_loaded(self) -> None:
         # The first test pins pages of the heap and frees them. The second gets new ones in their place.
