@@ -74,8 +74,9 @@ class OnGuests(unittest.TestCase):
         self.assertEqual(self.output_of(job), "")
 
     def fails(self, job: bed.Job, pattern: str) -> None:
-        """Each host may give one message of ours."""
+        """The job must end by itself. Each host may give one message of ours."""
         self.assertNotEqual(job.wait(SECONDS), 0, job.output())
+        self.assertNotIn("the watchdog saw no progress", job.output())
         messages = re.findall(r"^sm_ll on (guest\d): (.*)", job.output(), re.MULTILINE)
         self.assertTrue(any(re.search(pattern, text) for _, text in messages), job.output())
         self.assertEqual(len(messages), len(dict(messages)), job.output())

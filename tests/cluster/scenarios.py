@@ -165,7 +165,7 @@ class Scenarios(OnGuests):
         self.fails(job, r"guest2 .* cannot connect to rank 0 on guest1: rdma_create_qp.*out of queue pairs")
 
     def test_no_port_left(self) -> None:
-        job = self.start("-np", "4", *tests("Pairs.*"), btl_openib_if_exclude="rxe0")
+        job = self.start("-np", "4", "--map-by", "node", ONE_MESSAGE, btl_openib_if_exclude="rxe0")
         self.fails(job, r"no usable RDMA port. rxe0:1: in btl_openib_if_exclude")
 
     def test_costs_no_more_than_ucx(self) -> None:
