@@ -147,8 +147,11 @@ def qemu_command(image: Path, folder: Path, guest: int, cached: bool) -> list[st
                     f'tsc=unstable init_on_alloc=0 norandmaps number={guest} bed="{folder}" '
                     f'cache={"loose" if cached else "mmap"} '
                     f'setup="{HERE / "guest_setup.sh"}"')
+    # QEMU drops the barriers of a guest that can never have a second CPU. virtio needs them: its device runs
+    # in another thread, and a queue stalls for good if one side misses the other's signal.
+    cpus = int(os.environ.get("SM_LL_GUEST_CPUS", "1"))
     command = [guest_image.program("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-m", "2G",
-               "-smp", os.environ.get("SM_LL_GUEST_CPUS", "1"), "-nodefaults", "-display", "none",
+               "-smp", f"{cpus},maxcpus={max(cpus, 2)}", "-nodefaults", "-display", "none",
                "-kernel", str(image / "kernel"), "-initrd", str(image / "initramfs"), "-append", kernel_words,
                "-serial", "stdio", "-serial", f"pipe:{name}.jobs", "-no-reboot",
                "-monitor", f"unix:{name}.monitor,server,nowait"]
