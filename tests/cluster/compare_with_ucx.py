@@ -6,10 +6,11 @@ import sys
 
 import bed
 
-OPENIB = "--mca btl self,openib".split()
+# Both wait a minute for an acknowledgement: if a busy host pauses a guest, they would repeat packets.
+OPENIB = "--mca btl self,openib --mca btl_openib_ib_timeout 24".split()
 UCX_OVER_VERBS = ("--mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_NET_DEVICES=rxe0:1 "
                   "-x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_UD_VERBS_ETH_DGID_CHECK=n").split()
-UCX = [*"--mca pml ucx --mca btl self".split(), *UCX_OVER_VERBS]
+UCX = [*"--mca pml ucx --mca btl self -x UCX_RC_TIMEOUT=60s".split(), *UCX_OVER_VERBS]
 
 
 def costs(guests: bed.Bed, transport: list[str], program: str) -> dict[str, float]:
