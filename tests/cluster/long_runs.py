@@ -29,6 +29,11 @@ class LongRuns(OnGuests):
     def test_140000_ordered_sends(self) -> None:
         self.passes(self.start("-np", "2", *tests("Backlog.ManySends*", scale=1), "--watchdog=500"))
 
+    def test_collectives_run_ahead_within_their_bound(self) -> None:
+        # The watchdog sees a loop of 4,800 calls as one step.
+        program = tests("RunAhead.IsBounded", "shared_collectives")
+        self.passes(self.start("-np", "4", *program, "--watchdog=500"))
+
     def test_spawned_jobs_span_both_nodes(self) -> None:
         # Open MPI 4.1.4 needs the free slots and the variable: see docs/limits.md.
         if " 4." in self.run_on(1, "mpirun --version"):

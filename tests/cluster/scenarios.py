@@ -48,7 +48,7 @@ class Scenarios(OnGuests):
 
     @unittest.skipUnless(HAS_NODE_PARTS, "the node's components are not built")
     def test_suites_with_the_lane(self) -> None:
-        names = f"{MESSAGES}:Collectives.Plain:RunAhead.IsBounded:Windows.Fence:Windows.Accumulates*"
+        names = f"{MESSAGES}:Collectives.Plain:Windows.Fence:Windows.Accumulates*"
         self.passes(self.start("-np", "4", *tests(names, "btl_openib_atomics", "lane_messages")))
 
     def test_suites_without_the_lane(self) -> None:
