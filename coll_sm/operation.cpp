@@ -2,6 +2,7 @@
 
 #include "mca/compat/messages.hpp"
 #include "mca/compat/request.hpp"
+#include "opal/util/error.h"
 
 namespace sm_ll::coll {
 namespace {
@@ -9,6 +10,14 @@ namespace {
 constexpr size_t kHeaderBytes = sizeof(Frame::header);
 
 thread_local bool is_probing = false;
+
+// Without this message, other ranks would wait for ever, and this one for them.
+void require_accepted(int error, int peer) {
+  if (error == OMPI_SUCCESS) [[likely]]
+    return;
+  mca::fail("a collective cannot reach rank " + std::to_string(peer) +
+            " of its communicator, and so cannot end. Open MPI says: " + opal_strerror(error) + ".");
+}
 
 }  // namespace
 
@@ -181,7 +190,9 @@ bool Operation::find_slot(Incoming& frame) {
     ompi_status_public_t status;
     if (!may_probe_) return false;
     const bool was_probing = std::exchange(is_probing, true);
-    fail(MCA_PML_CALL(iprobe(frame.writer, id_.frame_tag, team_->communicator, &is_found, &status)));
+    require_accepted(
+        MCA_PML_CALL(iprobe(frame.writer, id_.frame_tag, team_->communicator, &is_found, &status)),
+        frame.writer);
     is_probing = was_probing;
     if (is_found == 0) return false;
     if (uses_slots(frame.local_rank)) {
@@ -258,16 +269,16 @@ ompi_request_t* Operation::start_send(int reader, const TypedBuffer& data, int t
   ompi_request_t* request = nullptr;
   const int error =
       MCA_PML_CALL(isend(data.base, data.count, data.type, reader, tag, mode, team_->communicator, &request));
-  fail(error);
-  return error == MPI_SUCCESS ? request : &ompi_request_empty;
+  require_accepted(error, reader);
+  return request;
 }
 
 ompi_request_t* Operation::start_receive(int writer, const TypedBuffer& room, int tag) {
   ompi_request_t* request = nullptr;
   const int error = MCA_PML_CALL(
       irecv(const_cast<void*>(room.base), room.count, room.type, writer, tag, team_->communicator, &request));
-  fail(error);
-  return error == MPI_SUCCESS ? request : &ompi_request_empty;
+  require_accepted(error, writer);
+  return request;
 }
 
 // Returns how many bytes it received.

@@ -30,3 +30,7 @@ target_compile_definitions(collectives_at_exit PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(collectives_at_exit PRIVATE openmpi)
 add_job(collectives.at_exit ${scenarios}/says "shared_collectives=[1-9]" env MALLOC_PERTURB_=165 ${launch} -n 3
         ${scenarios}/odd_rank 0 OMPI_MCA_btl_sm_ll_report=1 $<TARGET_FILE:collectives_at_exit>)
+
+choose(tests Collectives.Plain)
+add_job(collectives.unreachable ${scenarios}/ends_saying "a collective cannot reach rank [0-3] .*Unreachable"
+        env SM_LL_NETWORK=self ${scenarios}/two_hosts 2 2 ${tests})
