@@ -24,7 +24,7 @@ class LongRuns(OnGuests):
         self.passes_in_front_of_ucx("RandomTraffic.*:RandomCollectives.*", "--scale=0.1")
 
     def test_models_in_front_of_ucx_with_threads(self) -> None:
-        self.passes_in_front_of_ucx("Threads.Random*", "--scale=0.05", "--thread-multiple")
+        self.passes_in_front_of_ucx("Threads.Random*", "--scale=0.2", "--thread-multiple")
 
     def test_140000_ordered_sends(self) -> None:
         self.passes(self.start("-np", "2", *tests("Backlog.ManySends*", scale=1), "--watchdog=500"))
