@@ -183,6 +183,14 @@ class BoxReader : public BoxCursor<Box> {
     }
   }
 
+  // The data of the message behind the one with this stamp, or null if there is none yet. Sets `next`.
+  const std::byte* peek_behind(BoxStamp stamp, BoxStamp& next) const {
+    BoxReader ahead = *this;
+    ahead.step(stamp);
+    next = BoxStamp(ahead.half().stamp.load(std::memory_order_acquire));  // Pairs with BoxWriter::store.
+    return next.lap() == ahead.lap() && !next.is_filler() ? ahead.data() : nullptr;
+  }
+
   // Before the pop of a message with a block.
   void give_back(uint32_t block) { this->next_returned() = block; }
 

@@ -34,8 +34,9 @@ void stream_lines(std::byte* to, const std::byte* from, size_t bytes) {
 }
 
 // The first and last lines overlap the others, which are aligned for the stores.
-template <bool kHandsBack>
-[[gnu::target("avx2")]] void copy_lines(std::byte* to, const std::byte* from, size_t bytes) {
+template <bool kHandsBack, bool kPrefetches>
+[[gnu::target("avx2")]] void copy_lines(std::byte* to, const std::byte* from, size_t bytes,
+                                        const std::byte* next) {
   const auto hand_back_at = [from](size_t at) {
     if (kHandsBack) const_cast<volatile std::byte*>(from)[at] = std::byte{};
   };
@@ -44,6 +45,7 @@ template <bool kHandsBack>
   size_t at = kCacheLine - reinterpret_cast<uintptr_t>(to) % kCacheLine;
 #pragma GCC unroll 4
   for (const size_t end = bytes - 2 * kCacheLine; at <= end; at += kCacheLine) {
+    if (kPrefetches) _mm_prefetch(next + at, _MM_HINT_T1);
     copy_line(to + at, from + at);
     hand_back_at(at);
   }
@@ -56,20 +58,21 @@ template <bool kHandsBack>
 // On AMD the C library's string instruction is slower between caches, and ten times slower if the two
 // addresses differ by a few bytes within their pages, as those of malloc and of our rings often do.
 template <bool kHandsBack>
-void copy_by_best_loop(std::byte* to, const std::byte* from, size_t bytes) {
+void copy_by_best_loop(std::byte* to, const std::byte* from, size_t bytes, const std::byte* next) {
   if (has_small_cache_domains() && __builtin_cpu_supports("avx2"))
-    return copy_lines<kHandsBack>(to, from, bytes);
+    return (next != nullptr ? copy_lines<kHandsBack, true> : copy_lines<kHandsBack, false>)(to, from, bytes,
+                                                                                            next);
   std::memcpy(to, from, bytes);
   if (kHandsBack) hand_back(from, bytes);
 }
 
 }  // namespace
 
-void copy_long(std::byte* to, const std::byte* from, size_t bytes) {
-  copy_by_best_loop<false>(to, from, bytes);
+void copy_long(std::byte* to, const std::byte* from, size_t bytes, const std::byte* next) {
+  copy_by_best_loop<false>(to, from, bytes, next);
 }
-void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes) {
-  copy_by_best_loop<true>(to, from, bytes);
+void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes, const std::byte* next) {
+  copy_by_best_loop<true>(to, from, bytes, next);
 }
 
 void copy_streaming(std::byte* to, const std::byte* from, size_t bytes) {
@@ -81,8 +84,12 @@ void copy_streaming(std::byte* to, const std::byte* from, size_t bytes) {
   _mm_sfence();  // A release store does not order streaming stores.
 }
 #else
-void copy_long(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
-void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
+void copy_long(std::byte* to, const std::byte* from, size_t bytes, const std::byte* /*next*/) {
+  std::memcpy(to, from, bytes);
+}
+void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes, const std::byte* /*next*/) {
+  std::memcpy(to, from, bytes);
+}
 void copy_streaming(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
 #endif
 

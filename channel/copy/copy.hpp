@@ -25,8 +25,8 @@ inline void use_own_copy_loops(bool wanted) {
   has_small_cache_domains_.store(wanted, std::memory_order_relaxed);
 }
 
-// memcpy, for at least kMinLongCopy bytes.
-void copy_long(std::byte* to, const std::byte* from, size_t bytes);
+// memcpy, for at least kMinLongCopy bytes. It may prefetch as many at `next`.
+void copy_long(std::byte* to, const std::byte* from, size_t bytes, const std::byte* next = nullptr);
 
 inline bool is_worth_handing_back(size_t bytes) {
   return bytes >= tuning::kMinLongCopy && has_small_cache_domains();
@@ -42,7 +42,7 @@ inline void hand_back(const std::byte* start, size_t bytes) {
 }
 
 // Both in one pass, where that is worth it.
-void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes);
+void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes, const std::byte* next = nullptr);
 
 // For data from another core, which would otherwise be asked for only when the copy begins.
 [[gnu::always_inline]] inline void prefetch_start(std::span<const std::byte> data) {

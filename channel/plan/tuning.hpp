@@ -54,6 +54,7 @@ inline constexpr size_t kSlotsClaimedAtOnce = 8;  // By a collective's writer th
 inline constexpr size_t kMinLongCopy = 512;  // Below this, the C library's copy is as good as ours.
 inline constexpr size_t kMinStreamed = 512;
 inline constexpr size_t kMaxPrefetchedBytes = 1024;
+inline constexpr size_t kMinPrefetchedBlock = 4096;  // From a far peer, while the one before it is copied.
 inline constexpr size_t kCmaBounceBytes = size_t{64} << 10;  // For a receive with gaps.
 // Up to here a second copy costs the BTL less than going by the list instead of the box.
 inline constexpr size_t kMaxPrivateBytes = 256;
@@ -72,8 +73,9 @@ inline constexpr int kMaxPeriod = 2048;
 inline constexpr float kShareLostToTrials = 0.02F;
 inline constexpr float kHopelessFactor = 2;
 inline constexpr float kChangeThatEndsPeriod = 1.5F;
-// CMA leaves half of the data in the sender's cache, which costs later, outside our timing.
-inline constexpr float kCmaHandicap = 1.3F;
+// CMA shares the lines of the users' buffers between the two cores. That costs when they are next written,
+// outside our timing.
+inline constexpr float kCmaHandicap = 1.6F;
 inline constexpr auto kHandlingOfAPiece = 100ns;
 
 // The limit on unexpected data.

@@ -35,7 +35,8 @@ void ProtocolSelector::Selection::record_chosen(float sample) {
   if (transfers < period && !has_changed) return;
   if (has_changed) {
     period = tuning::kMinPeriod;
-    cost = sample;  // The average is still on its way.
+    // The average is still on its way. But a pipeline's sample is one piece, and may be far too slow.
+    cost = chosen == Protocol::pipeline ? std::min(cost, sample) : sample;
   }
   is_on_trial = true;
   transfers = wins = 0;

@@ -57,12 +57,13 @@ struct Message {
   const std::byte* head;
   std::span<const std::byte> body;
   mutable bool awaits_hand_back = false;  // Its sender will write these lines again.
+  const std::byte* next_body = nullptr;   // Worth prefetching while this one is copied.
 
   // Copies the body's first bytes. The body may not be read after that.
   [[gnu::always_inline]] void move_body(std::byte* to, size_t bytes) const {
-    if (!awaits_hand_back || bytes < tuning::kMinLongCopy) return copy_bytes(to, body.data(), bytes);
-    awaits_hand_back = false;
-    copy_and_hand_back(to, body.data(), bytes);
+    if (bytes < tuning::kMinLongCopy) return copy_bytes(to, body.data(), bytes);
+    (std::exchange(awaits_hand_back, false) ? copy_and_hand_back : copy_long)(to, body.data(), bytes,
+                                                                              next_body);
   }
   [[gnu::always_inline]] void move_body(Cursor& to, size_t bytes) const {
     to.has_gaps() ? to.write(body.data(), bytes) : move_body(to.skip(bytes), bytes);

@@ -5,6 +5,18 @@
 
 namespace sm_ll {
 
+const std::byte* Receiver::next_block(const Endpoint& from, BoxStamp stamp) const {
+  BoxStamp next(0);
+  const std::byte* head = from.box_in.peek_behind(stamp, next);
+  if (head == nullptr || Label(next.label()).storage() != Storage::block ||
+      next.body_bytes() < tuning::kMinPrefetchedBlock)
+    return nullptr;
+  from.box_in.prefetch_next();
+  Offset body{};
+  std::memcpy(&body, head + next.head_bytes(), sizeof(body));
+  return view_.at(body);
+}
+
 void Receiver::acknowledge(Endpoint& from) {
   Fragment& fragment = *std::exchange(next_listed_, nullptr);
   Mailbox& mailbox = view_.mailbox(fragment.source);

@@ -104,6 +104,8 @@ class Receiver {
       Offset body{};
       std::memcpy(&body, message.body.data(), sizeof(body));
       keeps_block = open_body(from, message, body);
+      if (message.body.size() >= tuning::kMinPrefetchedBlock && from.distance.is_far())
+        message.next_body = next_block(from, stamp);
       if (from.box_in.position() % 2 != 0) from.box_in.prefetch_next();
     }
     if (!take(message)) return false;
@@ -151,6 +153,8 @@ class Receiver {
     return keeps_block ? from.sender->swap_block(body) : body;
   }
 
+  // The body of the message behind this one in the box, if that is there and large too.
+  const std::byte* next_block(const Endpoint& from, BoxStamp stamp) const;
   void acknowledge(Endpoint& from);
   void watch(Endpoint& from);
   void review_boxes();
