@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kKibibyte = 1024;
 constexpr size_t kMaxReadersOfALine = 32;
+constexpr size_t kMaxSegment = 4096 * kKibibyte;
 constexpr size_t kFrameInAMessage = 8 * kKibibyte;  // Eager on every network.
 
 }  // namespace
@@ -34,7 +35,7 @@ CollectivePlan plan_collectives(const CommunicatorShape& shape) {
   CollectivePlan plan{shape};
   // Without a core for each rank, each level of a tree costs a round of the scheduler.
   plan.group_width = shape.is_oversubscribed ? CollectivePlan::kMaxGroupWidth : 16;
-  plan.segment_bytes = std::clamp(ranks * 64 * kKibibyte, 1024 * kKibibyte, 4096 * kKibibyte);
+  plan.segment_bytes = std::clamp(ranks * 64 * kKibibyte, 1024 * kKibibyte, kMaxSegment);
   plan.max_whole_reduce_scatter = ranks * 4 * kKibibyte;
   // The order of a scan's operations follows from these two, so they depend on nothing else.
   plan.scan_radix = shape.is_on_one_node ? 4 : 2;
@@ -50,6 +51,8 @@ CollectivePlan plan_collectives(const CommunicatorShape& shape) {
     return plan;
   }
 
+  // Each step may cost a time slice, if other ranks compute.
+  if (shape.is_oversubscribed) plan.segment_bytes = kMaxSegment;
   plan.max_exchange = shape.is_oversubscribed ? 4 : 8;
   plan.max_frame = shape.max_body != 0 ? shape.max_body : kFrameInAMessage;
   plan.is_flat = shape.max_body != 0 &&
