@@ -32,6 +32,7 @@ void Operation::start(Team& team, CallId id, Algorithm algorithm, const Call& ca
   team_ = &team;
   id_ = id;
   error_ = MPI_SUCCESS;
+  bytes_sent_ = 0;
   wait_ = Wait::nothing;
   may_probe_ = has_shared_header_ = has_shared_data_ = has_messages_ = false;
   task_ = algorithm(*this, call);
@@ -222,7 +223,13 @@ void Operation::release_frames() {
 
 void Operation::send(int reader, const TypedBuffer& data) {
   has_messages_ = true;
-  ompi_request_t* request = start_send(reader, data, id_.message_tag());
+  bytes_sent_ += data.bytes();
+  const bool awaits_receive = bytes_sent_ > CollectivePlan::kMaxEagerPerCall &&
+                              data.bytes() > CollectivePlan::kMaxAlwaysEager &&
+                              team_->local_rank(reader) != kNotLocal;
+  ompi_request_t* request =
+      start_send(reader, data, id_.message_tag(),
+                 awaits_receive ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD);
   if (request != &ompi_request_empty) messages_.push_back({request, reader});
   count_sent(reader);
 }

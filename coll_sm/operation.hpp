@@ -148,6 +148,7 @@ class Operation : public Scratch {
   bool has_shared_data_ = false;
   bool has_messages_ = false;
   int error_ = MPI_SUCCESS;
+  size_t bytes_sent_ = 0;  // In plain messages.
 
   // The frame being written.
   Draft draft_{};

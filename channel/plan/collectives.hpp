@@ -42,6 +42,10 @@ struct CollectivePlan {
   static constexpr size_t kMinMessageWeight = size_t{2} << 10;
   static constexpr size_t kOpenWindows = 2;
   static constexpr std::chrono::seconds kStall{3};
+  // Once a call has sent so much, the pool is full. A large message that came before its receive would then
+  // be fetched and copied again, so it waits for the receive instead.
+  static constexpr size_t kMaxEagerPerCall = size_t{128} << 10;
+  static constexpr size_t kMaxAlwaysEager = size_t{8} << 10;
   static constexpr size_t kMaxKeptScratch = size_t{16} << 20;
 
   CommunicatorShape shape;
