@@ -117,6 +117,11 @@ struct Box : rl::test_suite<Box, 2> {
       RL_ASSERT(stamp.body_bytes() == kSizes.at(message));
       each_half(reader.data(), stamp.body_bytes(), [&](auto& half) { RL_ASSERT(half(RL_INFO) == message); });
       RL_ASSERT(blocks.at(message)(RL_INFO) == message);
+      BoxStamp next(0);
+      if (const std::byte* behind = reader.peek_behind(stamp, next)) {
+        RL_ASSERT(message + 1 < kSizes.size() && next.body_bytes() == kSizes.at(message + 1));
+        each_half(behind, next.body_bytes(), [&](auto& half) { RL_ASSERT(half(RL_INFO) == message + 1); });
+      }
       blocks.at(kSizes.size() + message)(RL_INFO) = 1;
       reader.give_back(static_cast<uint32_t>(kSizes.size() + message));
       reader.pop(stamp);

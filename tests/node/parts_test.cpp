@@ -144,7 +144,7 @@ TEST(Copy, LongOnesAreExactThoughTheyHandTheSourceBack) {
         std::vector<std::byte> source = data;
         std::vector<std::byte> target(1000);
         std::vector<std::byte> expected(1000);
-        copy(target.data() + shift, source.data() + 3, bytes);
+        copy(target.data() + shift, source.data() + 3, bytes, bytes % 2 == 0 ? nullptr : data.data());
         std::copy_n(data.data() + 3, bytes, expected.data() + shift);
         ASSERT_EQ(target, expected);
         std::copy_n(data.data() + 3, bytes, source.data() + 3);
