@@ -7,6 +7,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from .cells import Cell
 from .text import figure, size_text
@@ -73,16 +74,12 @@ def draw_points(axes: Axes, points: Mapping[str, Point]) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    arrow = {"arrowstyle": "->", "color": "#1a7f37"}
-    axes.annotate(
-        "better", (0.02, 0.02), (0.1, 0.08), "axes fraction", color=arrow["color"], arrowprops=arrow
-    )
 
 
 def name_points(axes: Axes, points: Mapping[str, Point]) -> None:
     """Each name takes the first place where it covers nothing and stays in the panel."""
     spots = [axes.transData.transform(point) for point in points.values()]
-    taken = [text.get_window_extent() for text in axes.texts]
+    taken: list[Bbox] = []
     for name, point in points.items():
         style = {"color": colour(name), "weight": "bold" if is_ours(name) else "normal"}
         text = axes.annotate(
