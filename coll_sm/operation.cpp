@@ -224,9 +224,9 @@ void Operation::release_frames() {
 void Operation::send(int reader, const TypedBuffer& data) {
   has_messages_ = true;
   bytes_sent_ += data.bytes();
+  // Only by the lane: libfabric never answers a synchronous send that its receive truncates.
   const bool awaits_receive = bytes_sent_ > CollectivePlan::kMaxEagerPerCall &&
-                              data.bytes() > CollectivePlan::kMaxAlwaysEager &&
-                              team_->local_rank(reader) != kNotLocal;
+                              data.bytes() > CollectivePlan::kMaxAlwaysEager && team_->has_unexpected_limit();
   ompi_request_t* request =
       start_send(reader, data, id_.message_tag(),
                  awaits_receive ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD);

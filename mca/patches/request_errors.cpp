@@ -14,10 +14,11 @@ bool has_failed(const ompi_request_t* request) {
   return !is_inactive(*request) && is_complete(*request) && request->req_status.MPI_ERROR != MPI_SUCCESS;
 }
 
-// True if a receive from any source is interrupted, which Open MPI's own functions report rightly.
+// True if a receive from any source is interrupted, which Open MPI's own functions report rightly. The
+// check also clears that mark from one that has completed since.
 bool check_for_dead_peers(std::span<ompi_request_t*> requests) {
   const auto is_interrupted = [](ompi_request_t* request) {
-    return !is_done(request) && check_for_dead_peer(*request) != MPI_SUCCESS;
+    return !is_inactive(*request) && check_for_dead_peer(*request) != MPI_SUCCESS;
   };
   return has_fault_tolerance() && std::ranges::any_of(requests, is_interrupted);
 }

@@ -1,5 +1,6 @@
 #include "mca/patches/ucx_endpoints.hpp"
 
+#include <chrono>
 #include <mutex>
 
 #include "mca/compat/instance.hpp"
@@ -20,10 +21,11 @@ bool has_endpoint(const ompi_proc_t& peer) {
 }
 
 [[gnu::noinline]] int connect(ompi_communicator_t* communicator, int rank) {
-  static std::mutex connecting;
+  static std::timed_mutex connecting;
   ompi_proc_t* peer = ompi_comm_peer_lookup(communicator, rank);
   if (has_endpoint(*peer)) return OMPI_SUCCESS;
-  const std::lock_guard guard(connecting);
+  // Not for ever: in a completion's callback we may hold the worker's lock, which the mutex's owner needs.
+  const std::unique_lock guard(connecting, std::chrono::seconds(10));
   return has_endpoint(*peer) ? OMPI_SUCCESS : stock.pml_add_procs(&peer, 1);
 }
 

@@ -79,7 +79,10 @@ void persistent_requests() {
   MPI_Irecv(data.data(), 1, MPI_BYTE, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &request);
   require(test_until_done(request, status) != MPI_SUCCESS && status.MPI_ERROR == MPIX_ERR_PROC_FAILED_PENDING,
           "a receive from any source was not interrupted");
-  MPI_Cancel(&request);
+  MPIX_Comm_failure_ack(MPI_COMM_WORLD);
+  MPI_Send("x", 1, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+  require(MPI_Waitall(1, &request, &status) == MPI_SUCCESS && data[0] == 'x',
+          "an interrupted receive did not succeed later");
 }
 
 // They end at once, until the dead rank holds all the room.
