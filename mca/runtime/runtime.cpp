@@ -14,6 +14,7 @@
 #include "mca/compat/modex.hpp"
 #include "mca/compat/placement.hpp"
 #include "mca/patches/buffered_restart.hpp"
+#include "mca/patches/ob1_cancel.hpp"
 #include "mca/patches/ofi_cancel.hpp"
 #include "mca/patches/ofi_matched_receive.hpp"
 #include "mca/patches/pml_choice.hpp"
@@ -185,6 +186,7 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   mend_ofi_cancel();
   mend_ofi_matched_receives();
   if (on_join != nullptr) on_join();
+  if (!has_lane) mend_ob1_cancel();
   if (settings.report == Report::summary) prepare_summary();
 }
 
