@@ -42,7 +42,7 @@ inline void hand_back(const std::byte* start, size_t bytes) {
 }
 
 // Both in one pass, where that is worth it.
-void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes, const std::byte* next = nullptr);
+void copy_and_hand_back(std::byte* to, const std::byte* from, size_t bytes, const std::byte* next);
 
 // For data from another core, which would otherwise be asked for only when the copy begins.
 [[gnu::always_inline]] inline void prefetch_start(std::span<const std::byte> data) {

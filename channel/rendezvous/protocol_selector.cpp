@@ -28,8 +28,8 @@ void ProtocolSelector::Selection::record_chosen(float sample) {
     return;
   }
   if (transfers <= tuning::kSettlingTransfers) return;
-  cost += (std::min(sample, tuning::kChangeThatEndsPeriod * cost) - cost) /
-          4;  // One interrupted transfer says little.
+  // One interrupted transfer says little.
+  cost += (std::min(sample, tuning::kChangeThatEndsPeriod * cost) - cost) / 4;
   const bool has_changed = cost > cost_at_start * tuning::kChangeThatEndsPeriod ||
                            cost * tuning::kChangeThatEndsPeriod < cost_at_start;
   if (transfers < period && !has_changed) return;
