@@ -1,7 +1,6 @@
 #include "btl_sm/messenger.hpp"
 
 #include "mca/compat/btl.hpp"
-#include "mca/patches/ob1_cancel.hpp"
 
 namespace sm_ll::btl {
 namespace {
@@ -150,7 +149,6 @@ void Messenger::receive(Endpoint& from, const Message& message) {
   if (mca::kDeliveryNeedsEndpoint) endpoint_for(from);  // A peer_of_other_job may send before our add_procs.
   mca_btl_base_endpoint_t* handle = handle_of(from);
   const Unlocked unlocked(node_.lock());
-  const auto guard = mca::hold_off_cancels();
   mca::deliver(module_, handle, message.label.tag(), message.body.subspan(message.head_as<Head>().padding));
 }
 

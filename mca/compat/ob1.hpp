@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "mca/compat/open_mpi.hpp"
@@ -10,6 +11,10 @@
 #include "ompi/mca/pml/base/pml_base_request.h"
 
 namespace sm_ll::mca {
+
+// Of the messages that ob1 matches: eager, two kinds of rendezvous, and 5.0's with an extended context id.
+inline constexpr std::array<mca_btl_base_tag_t, 4> kOb1TagsThatMatch{
+    MCA_BTL_TAG_PML + 1, MCA_BTL_TAG_PML + 2, MCA_BTL_TAG_PML + 3, MCA_BTL_TAG_PML + 10};
 
 // The leading fields of the record of one get or put into a receive's buffer.
 struct Ob1Transfer {

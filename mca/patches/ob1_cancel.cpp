@@ -1,22 +1,57 @@
 #include "mca/patches/ob1_cancel.hpp"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <mutex>
+#include <shared_mutex>
 #include <utility>
 
 #include "mca/compat/instance.hpp"
-#include "mca/compat/open_mpi.hpp"
+#include "mca/compat/ob1.hpp"
+#include "ompi/mca/bml/base/base.h"
 
 namespace sm_ll::mca {
 namespace {
 
-std::recursive_mutex matching;  // A delivery's callback may cancel.
+std::shared_mutex matching;  // Shared by matches, and exclusive to a cancel.
+thread_local bool holds_matching = false;
+
+mca_bml_base_module_register_fn_t stock_register = nullptr;
+std::array<mca_btl_base_module_recv_cb_fn_t, kOb1TagsThatMatch.size()> ob1_matches{};
 mca_pml_base_module_irecv_fn_t ob1_irecv = nullptr;
 mca_pml_base_module_irecv_init_fn_t ob1_irecv_init = nullptr;
 std::atomic<ompi_request_cancel_fn_t> ob1_cancel = nullptr;  // Relaxed: every thread stores the same.
 
+// A completion's callback may cancel or make progress.
+template <class Guard, class Call>
+void with_matching(Call&& call) {
+  if (holds_matching || !opal_using_threads()) return call();
+  const Guard guard(matching);
+  holds_matching = true;
+  call();
+  holds_matching = false;
+}
+
+template <size_t kIndex, class... Arguments>
+void match_between_cancels(Arguments... arguments) {
+  with_matching<std::shared_lock<std::shared_mutex>>([&] { ob1_matches[kIndex](arguments...); });
+}
+
+int register_callback(mca_btl_base_tag_t tag, mca_btl_base_module_recv_cb_fn_t callback, void* data) {
+  static constexpr decltype(ob1_matches) kGuarded{match_between_cancels<0>, match_between_cancels<1>,
+                                                  match_between_cancels<2>, match_between_cancels<3>};
+  const auto index =
+      static_cast<size_t>(std::ranges::find(kOb1TagsThatMatch, tag) - kOb1TagsThatMatch.begin());
+  if (index < kGuarded.size()) ob1_matches[index] = std::exchange(callback, kGuarded[index]);
+  return stock_register(tag, callback, data);
+}
+
 int cancel_between_matches(ompi_request_t* request, int flag) {
-  const auto guard = hold_off_cancels();
-  return ob1_cancel.load(std::memory_order_relaxed)(request, flag);
+  int error = OMPI_SUCCESS;
+  with_matching<std::lock_guard<std::shared_mutex>>(
+      [&] { error = ob1_cancel.load(std::memory_order_relaxed)(request, flag); });
+  return error;
 }
 
 template <auto& kStock>
@@ -31,12 +66,10 @@ int make_receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, in
 
 }  // namespace
 
-std::unique_lock<std::recursive_mutex> hold_off_cancels() {
-  return opal_using_threads() ? std::unique_lock(matching) : std::unique_lock(matching, std::defer_lock);
-}
-
 void mend_ob1_cancel() {
   if (selected_pml() != "ob1" || !has_threads()) return;
+  if (mca_bml.bml_register != register_callback)
+    stock_register = std::exchange(mca_bml.bml_register, register_callback);
   ob1_irecv = std::exchange(mca_pml.pml_irecv, make_receive<ob1_irecv>);
   ob1_irecv_init = std::exchange(mca_pml.pml_irecv_init, make_receive<ob1_irecv_init>);
 }

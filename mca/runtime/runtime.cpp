@@ -180,13 +180,13 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
 
   forget_pml_choice();
   guard_truncated_puts();
+  mend_ob1_cancel();
   mend_ucx_endpoints();
   mend_request_errors();
   mend_buffered_restarts();
   mend_ofi_cancel();
   mend_ofi_matched_receives();
   if (on_join != nullptr) on_join();
-  if (!has_lane) mend_ob1_cancel();
   if (settings.report == Report::summary) prepare_summary();
 }
 

@@ -84,6 +84,34 @@ TEST(Threads, CancelEndsAnotherThreadsWait) {
   MPI_Request_free(&request);
 }
 
+TEST(Threads, CancelOrMatchWinsButNotBoth) {
+  SM_LL_NEEDS_THREADS();
+  const Ring ring = rings().back();
+  const int messages = scaled(2000);
+  std::atomic<bool> is_done = false;
+  in_threads(3, [&](int thread) {
+    Random random(key_of(options().seed, rank_in(), thread));
+    for (int number = 0; thread == 0 && number < messages; ++number)
+      MPI_Ssend(&number, 1, MPI_INT, ring.to, 0, MPI_COMM_WORLD);
+    while (thread == 1 && !is_done) signal_arrives_within(0.001);
+    if (thread != 2) return;
+    for (int expected = 0; expected < messages;) {
+      int number = -1;
+      int cancelled = 0;
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Status status;
+      MPI_Irecv(&number, 1, MPI_INT, ring.from, 0, MPI_COMM_WORLD, &request);
+      sleep_for(random.below(200) * 1e-6);
+      MPI_Cancel(&request);
+      MPI_Wait(&request, &status);
+      MPI_Test_cancelled(&status, &cancelled);
+      require(number == (cancelled != 0 ? -1 : expected++), "a receive with cancelled={} got {}", cancelled,
+              number);
+    }
+    is_done = true;
+  });
+}
+
 TEST(LaneThreads, ReceiveOutlivesItsCommunicatorsHandle) {
   for_each_pair([](Pair pair) {
     MPI_Group world = MPI_GROUP_NULL;
