@@ -376,6 +376,9 @@ class Run {
     MPI_Comm comm = MPI_COMM_NULL;
     const int yes = 1;
     const auto at = [&](int rank, int offset) { return (rank + size_ + offset) % size_; };
+    // Open MPI lets one thread of a rank choose a context id at a time. It can deadlock if that one waits for
+    // a rank which is still making another communicator.
+    if (options().thread_level == MPI_THREAD_MULTIPLE) MPI_Barrier(comm_);
     offsets = {-1, 1};
     incoming_edges = {1, 0};
     if (call_.key % 3 == 0) {
