@@ -82,6 +82,11 @@ void Engine::give_back(Request& request) {
   if (spare_.size() >= kSpareWithScratch)
     spare_[spare_.size() - kSpareWithScratch]->operation.trim(kSmallScratch);
   spare_.emplace_back(&request);
+  if (++calls_ended_ % CollectivePlan::kCallsPerScratchReview != 0) [[likely]]
+    return;
+  for (size_t index = spare_.size() - std::min(spare_.size(), kSpareWithScratch); index < spare_.size();
+       ++index)
+    spare_[index]->operation.free_unused();
 }
 
 void Engine::recycle(Request& request) {

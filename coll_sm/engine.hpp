@@ -58,6 +58,7 @@ class Engine {
   Waiter& waiter_;
   std::vector<Queue*> listed_;                   // Those with running calls.
   std::vector<std::unique_ptr<Request>> spare_;  // As many as the busiest moment needed.
+  size_t calls_ended_ = 0;
 };
 
 }  // namespace sm_ll::coll

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -23,6 +24,7 @@ class Scratch {
 
   Buffer take(size_t bytes) {
     const auto size_class = static_cast<size_t>(std::bit_width((bytes - (bytes != 0 ? 1 : 0)) | 63));
+    used_classes_ |= uint64_t{1} << size_class;
     Block* block = spare_[size_class];
     if (block != nullptr) [[likely]] {
       spare_[size_class] = block->next;
@@ -42,11 +44,16 @@ class Scratch {
   // Frees spare buffers, the largest first.
   void trim(size_t max_bytes) {
     for (size_t size_class = spare_.size(); bytes_ > max_bytes && size_class-- > 0;) {
-      for (Block*& first = spare_[size_class]; first != nullptr && bytes_ > max_bytes;) {
-        ::operator delete(std::exchange(first, first->next));
-        bytes_ -= size_t{1} << size_class;
-      }
+      while (spare_[size_class] != nullptr && bytes_ > max_bytes) free_one(size_class);
     }
+  }
+
+  // Frees the spare buffers of each size that was not asked for since the last call.
+  void free_unused() {
+    for (size_t size_class = 0; size_class < spare_.size(); ++size_class) {
+      while (spare_[size_class] != nullptr && (used_classes_ >> size_class & 1) == 0) free_one(size_class);
+    }
+    used_classes_ = 0;
   }
 
  private:
@@ -55,7 +62,13 @@ class Scratch {
     Block** list;
   };
 
+  void free_one(size_t size_class) {
+    ::operator delete(std::exchange(spare_[size_class], spare_[size_class]->next));
+    bytes_ -= size_t{1} << size_class;
+  }
+
   size_t bytes_ = 0;
+  uint64_t used_classes_ = 0;
   std::array<Block*, 64> spare_{};  // By the logarithm of their size.
 };
 

@@ -46,7 +46,9 @@ struct CollectivePlan {
   // be fetched and copied again, so it waits for the receive instead.
   static constexpr size_t kMaxEagerPerCall = size_t{128} << 10;
   static constexpr size_t kMaxAlwaysEager = size_t{8} << 10;
+  // Working memory stays for the next call, unless so many calls have done without its size.
   static constexpr size_t kMaxKeptScratch = size_t{16} << 20;
+  static constexpr size_t kCallsPerScratchReview = 512;
 
   CommunicatorShape shape;
   size_t group_width;    // Of the trees, within a node. A power of two.

@@ -67,7 +67,7 @@ add_job(two_ranks.single_copy ${launch} -n 2 ${tests} --nonzero=single_copy_byte
 
 choose(tests Huge)
 add_job(huge ${launch} -n 2 ${tests} ${by_lane})
-choose(tests Lane Sleep RunAhead ManyCommunicators)
+choose(tests Lane Sleep RunAhead ManyCommunicators ManyCalls)
 add_job(bounds ${launch} -n 3 ${tests} ${by_all} --nonzero=naps)
 choose(tests RunAhead Sleep.CollectiveWaits)
 add_job(bounds.lane_off ${launch} ${lane_off} -n 4 ${tests} --scale=0.25 ${by_btl})

@@ -120,9 +120,17 @@ TEST(RandomTraffic, ObeysTheMatchingRules) {
   run_random_traffic(options().seed, scaled(150), MPI_COMM_WORLD);
 }
 
+// Collective. It leaves out the working memory that the last few large calls happened to need.
 int64_t memory_in_use() {
+  for (int call = 0; call < 1024; ++call) MPI_Barrier(MPI_COMM_WORLD);
   malloc_trim(0);
   return private_bytes();
+}
+
+TEST(ManyCalls, GiveBackTheWorkingMemoryOfALargeOne) {
+  const int64_t before = memory_in_use();
+  run_checked({.kind = Collective::kAlltoall, .count = kMiB, .in_place = true}, MPI_COMM_WORLD);
+  EXPECT_LE(memory_in_use() - before, kMiB);
 }
 
 TEST(Soak, MixedTrafficInFlatMemory) {
