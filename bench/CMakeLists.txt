@@ -4,6 +4,9 @@ get_filename_component(mpi_bin ${MPI_C_COMPILER} DIRECTORY)
 find_program(SM_LL_BENCH_MPIRUN NAMES mpirun mpiexec HINTS ${mpi_bin} REQUIRED
              DOC "The mpirun that belongs to MPI_C_COMPILER")
 
+# As in peers.py. A loop that happens to straddle a cache line takes twice as long, in one contender's build alone.
+add_compile_options(-falign-loops=64)
+
 add_library(sm_ll_bench_harness OBJECT mpi/counters.cpp mpi/hop.cpp mpi/options.cpp mpi/pair.cpp
             mpi/program.cpp mpi/session.cpp mpi/trial.cpp)
 target_link_libraries(sm_ll_bench_harness PUBLIC MPI::MPI_C Threads::Threads)

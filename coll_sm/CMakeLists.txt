@@ -9,7 +9,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "
   # Else each call's arguments are cleared by a string instruction, which waits for the last call's stores.
   target_compile_options(sm_ll_algorithms PUBLIC -mstringop-strategy=libcall)
 endif()
-set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS "-O3;-falign-loops=64")
 
 sm_ll_add_component(mca_coll_sm_ll
   component.cpp engine.cpp entry_points.cpp forced_algorithms.cpp intercommunicators.cpp internal_calls.cpp

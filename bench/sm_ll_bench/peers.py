@@ -54,6 +54,7 @@ def build(prefix: Path, *link_options: str) -> Path:
                 "g++",
                 "-std=c++20",
                 "-O2",
+                "-falign-loops=64",  # As in CMakeLists.txt.
                 "-pthread",
                 f'-DSM_LL_VERSION="{host.version()}"',
                 f"-I{host.DATA.parent}",
