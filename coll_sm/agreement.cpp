@@ -18,7 +18,8 @@ struct NoData {
 }  // namespace
 
 Task agree(Operation& op, const Ascent& ascent, Agreement& agreement) {
-  return converge(op, ascent, agreement, NoData{});
+  static constexpr NoData kNoData;
+  return converge(op, ascent, agreement, kNoData);
 }
 
 Task discard_pieces(Operation& op, int writer, uint32_t step) {

@@ -62,7 +62,7 @@ Task alltoall_in_rounds(Operation& op, const Call& call) {
     }
     co_await op.all_frames();
     for (Digit digit{1, weight, plan}; digit.exists(); ++digit.value) {
-      const Frame frame = op.frame(digit.value - 1);
+      const Frame& frame = op.frame(digit.value - 1);
       if (!agreement.check(frame, digit.bytes(block))) continue;
       digit.for_each_run(block, [&](size_t at, size_t in_frame, size_t run) {
         copy_bytes(all.get() + at, frame.data.data() + in_frame, run);

@@ -26,7 +26,7 @@ inline void unpack(std::span<const std::byte> from, const TypedBuffer& to) {
 // A buffer with one block for each rank. Without counts, the blocks are alike and follow each other.
 struct Blocks {
   TypedBuffer first = plain(nullptr, 0);
-  int blocks = 0;  // The length of the arrays.
+  ptrdiff_t blocks = 0;  // The length of the arrays.
   const int* counts = nullptr;
   const int* displacements = nullptr;  // In extents, or with `types` in bytes.
   const MPI_Aint* wide_displacements = nullptr;

@@ -53,21 +53,20 @@ void CollectiveBuffer::claim_slots_after(size_t index) {
   });
 }
 
-CollectiveBuffer::Reservation CollectiveBuffer::refusal(uint64_t key, uint64_t slots_in_the_way) const {
+[[gnu::noinline]] CollectiveBuffer::Room CollectiveBuffer::refusal(uint64_t key, uint64_t slots_in_the_way) const {
   for (uint64_t left = slots_in_the_way & ~overdue_slots_; left != 0; left &= left - 1) {
-    if (key_of_[lowest(left)] == key) return {.is_worth_waiting = true};
+    if (key_of_[lowest(left)] == key) return Room::soon;
   }
-  return {};
+  return Room::none;
 }
 
-CollectiveBuffer::Reservation CollectiveBuffer::reserve_body(uint64_t key, size_t index, size_t bytes,
-                                                             LocalRank reader) {
+[[gnu::noinline]] bool CollectiveBuffer::reserve_body(size_t index, size_t bytes, LocalRank reader, Reservation& reservation) {
   const size_t units = (bytes + layout_.unit_bytes - 1) / layout_.unit_bytes;
   uint64_t starts = starts_of_runs(~busy_units_, units);
   if (starts == 0) {
     collect_acks();
     starts = starts_of_runs(~busy_units_, units);
-    if (starts == 0) return refusal(key, busy_slots_);
+    if (starts == 0) return false;
   }
   // Backwards, so that prefetching past the end of a body meets lines already read, not lines about to be
   // written.
@@ -77,7 +76,8 @@ CollectiveBuffer::Reservation CollectiveBuffer::reserve_body(uint64_t key, size_
   busy_units_ |= units_of_[index];
   Distance& distance = *peers_[reader].distance;
   distance.measure_now_and_then(bytes, [&] { return refresh_acks(reader); });
-  return {body(self_, last_unit_), distance.stores_for(bytes), static_cast<uint16_t>(last_unit_)};
+  reservation = {body(self_, last_unit_), distance.stores_for(bytes), static_cast<uint16_t>(last_unit_)};
+  return true;
 }
 
 void CollectiveBuffer::give_up_waiting() {

@@ -49,24 +49,25 @@ class CollectiveBuffer {
   uint64_t new_key() { return keys_.fetch_add(1, std::memory_order_relaxed) * 0x9e3779b97f4a7c15; }
 
   struct Reservation {
-    std::byte* data = nullptr;  // Null if there is no room.
+    std::byte* data = nullptr;
     Stores stores = Stores::cached;
     uint16_t first_unit = 0;
-    bool is_worth_waiting = false;  // The communicator's own readers hold the room, and not for long yet.
   };
+  // `soon`: the communicator's own readers hold it, and not for long yet.
+  enum class Room : uint8_t { reserved, soon, none };
 
-  Reservation reserve(uint64_t key, size_t index, size_t bytes, std::span<const LocalRank> readers) {
+  [[gnu::always_inline]] Room reserve(uint64_t key, size_t index, size_t bytes, std::span<const LocalRank> readers, Reservation& reservation) {
     const std::lock_guard guard(lock_);
     const uint64_t bit = uint64_t{1} << index;
     if ((busy_slots_ & bit) != 0) [[unlikely]] {
       collect_acks();
       if ((busy_slots_ & bit) != 0) return refusal(key, bit);
     }
-    Reservation reservation{slot(self_, index).data};
     units_of_[index] = 0;
-    if (bytes > Slot::kInlineBytes) {
-      reservation = reserve_body(key, index, bytes, readers.back());
-      if (reservation.data == nullptr) return reservation;
+    if (bytes <= Slot::kInlineBytes) {
+      reservation = {slot(self_, index).data};
+    } else if (!reserve_body(index, bytes, readers.back(), reservation)) {
+      return refusal(key, busy_slots_);
     }
     busy_slots_ |= bit;
     if (++writes_since_read_ % tuning::kSlotsClaimedAtOnce == 0) claim_slots_after(index);
@@ -76,7 +77,7 @@ class CollectiveBuffer {
       reading.expected_acks ^= bit;
       if (!std::exchange(reading.is_awaited, true)) awaited_.push_back(reader);
     }
-    return reservation;
+    return Room::reserved;
   }
 
   // Nobody waits again for the slots that are unread now.
@@ -89,17 +90,13 @@ class CollectiveBuffer {
     own.header = header;
     own.bytes = static_cast<uint32_t>(bytes);
     own.first_unit = reservation.first_unit;
-    own.is_handed_back = readers.size() == 1 && reservation.stores == Stores::cached;
+    own.is_handed_back = is_worth_handing_back(bytes) && readers.size() == 1 && reservation.stores == Stores::cached;
     own.publish(address.stamp);
     for (const LocalRank reader : readers) peers_[reader].mailbox->ring();
   }
 
-  const Slot* find(LocalRank writer, SlotAddress address) const {
-    const Slot& its = slot(writer, address.index);
-    if (!its.shows(address.stamp)) return nullptr;
-    __builtin_prefetch(&slot(writer, (address.index + 1) % kCollectiveSlots));  // The next call's.
-    return &its;
-  }
+  // Where that frame will show.
+  const Slot& slot_of(LocalRank writer, SlotAddress address) const { return slot(writer, address.index); }
 
   std::span<const std::byte> data_of(LocalRank writer, const Slot& its) const {
     return {its.bytes <= Slot::kInlineBytes ? its.data : body(writer, its.first_unit), its.bytes};
@@ -107,7 +104,7 @@ class CollectiveBuffer {
 
   // Ends the use of the data.
   void acknowledge(LocalRank writer, const Slot& its) {
-    if (its.is_handed_back) hand_back(body(writer, its.first_unit), its.bytes);
+    if (its.is_handed_back) [[unlikely]] hand_back(body(writer, its.first_unit), its.bytes);
     const std::lock_guard guard(lock_);
     writes_since_read_ = 0;
     acks(self_, writer).flip(static_cast<size_t>(&its - &slot(writer, 0)));
@@ -145,8 +142,8 @@ class CollectiveBuffer {
   bool refresh_acks(LocalRank reader);
   void collect_acks();
   void claim_slots_after(size_t index);
-  Reservation refusal(uint64_t key, uint64_t slots_in_the_way) const;
-  Reservation reserve_body(uint64_t key, size_t index, size_t bytes, LocalRank reader);
+  Room refusal(uint64_t key, uint64_t slots_in_the_way) const;
+  bool reserve_body(size_t index, size_t bytes, LocalRank reader, Reservation& reservation);
 
   std::vector<Reading> peers_;
   LocalRank self_;

@@ -20,7 +20,7 @@ struct Ascent {
 //   merge(group, op)     which takes a frame of each other member, and
 //   take(data)           for the result, if it comes from above.
 template <class Merger>
-Task converge(Operation& op, const Ascent& ascent, Agreement& agreement, Merger merger) {
+Task converge(Operation& op, const Ascent& ascent, Agreement& agreement, Merger& merger) {
   const Tree& tree = ascent.tree;
   const int root = ascent.root;
   const std::span<const Group> groups = tree.groups();
@@ -47,7 +47,7 @@ Task converge(Operation& op, const Ascent& ascent, Agreement& agreement, Merger 
     for (const int rank : ranks.all()) op.expect(rank, ascent.step);
     co_await op.all_frames();
     for (size_t index = 0; index + 1 < group.members(); ++index) {
-      const Frame frame = op.frame(index);
+      const Frame& frame = op.frame(index);
       agreement.check(frame, merger.bytes(group.member(index + (index < group.own_member ? 0 : 1))));
       if (ascent.with_more == nullptr) continue;
       if ((frame.header & Agreement::kHasMore) != 0) ascent.with_more->add(frame.writer);

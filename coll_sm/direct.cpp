@@ -161,7 +161,7 @@ Task exchange_by_rows(Operation& op, const Call& call, Pattern pattern) {
   });
   exchange.copy_own();
   for (; writers > 0; --writers) {
-    const Frame frame = co_await op.next_frame();
+    const Frame& frame = co_await op.next_frame();
     exchange.read(frame);
   }
   op.release_frames();

@@ -64,7 +64,7 @@ Engine::~Engine() {
   instance_ = nullptr;
 }
 
-Request& Engine::take_request() {
+[[gnu::always_inline]] inline Request& Engine::take_request() {
   {
     const std::lock_guard guard(lock_);
     if (!spare_.empty()) [[likely]] {
@@ -76,14 +76,17 @@ Request& Engine::take_request() {
   return *new Request;
 }
 
-void Engine::give_back(Request& request) {
+[[gnu::always_inline]] inline void Engine::give_back(Request& request) {
   const std::lock_guard guard(lock_);
   // Only those that are used next keep large buffers.
   if (spare_.size() >= kSpareWithScratch)
     spare_[spare_.size() - kSpareWithScratch]->operation.trim(kSmallScratch);
   spare_.emplace_back(&request);
-  if (++calls_ended_ % CollectivePlan::kCallsPerScratchReview != 0) [[likely]]
-    return;
+  if (++calls_ended_ % CollectivePlan::kCallsPerScratchReview == 0) [[unlikely]]
+    review_scratch();
+}
+
+[[gnu::noinline]] void Engine::review_scratch() {
   for (size_t index = spare_.size() - std::min(spare_.size(), kSpareWithScratch); index < spare_.size();
        ++index)
     spare_[index]->operation.free_unused();
@@ -101,10 +104,10 @@ int Engine::run(Team& team, const Work& work) {
   Operation& operation = request.operation;
   operation.start(team, work.is_numbered ? team.next_call() : team.unnumbered_call(), work.algorithm,
                   work.call);
-  // A rank that always comes last never waits, and must still serve its peers.
-  waiter_.take_turn();
+  bool has_waited = false;
   do {
     if (operation.is_ready()) continue;
+    has_waited = true;
     // Whom it waits for changes as frames arrive, and a stale answer would prove a deadlock that is none.
     waiter_.wait_until(
         operation.awaited(), [&] { return operation.is_ready(); },
@@ -112,6 +115,8 @@ int Engine::run(Team& team, const Work& work) {
           return WaitSubject{WaitSubject::Kind::collective, operation.awaited(), team.communicator};
         });
   } while (!operation.advance());
+  // A rank that always comes last must still serve its peers.
+  if (!has_waited) waiter_.take_turn();
   count(operation);
   const int error = operation.error();
   give_back(request);

@@ -50,6 +50,7 @@ class Engine {
   static int progress();
   Request& take_request();
   void give_back(Request& request);
+  void review_scratch();
   int advance_queues();
   void release_claim(Queue& queue, Request* finished);
 

@@ -27,25 +27,27 @@ struct EntryPoints;
 
 template <auto kDescribe, class... Arguments>
 struct EntryPoints<kDescribe, Work (*)(Module&, Arguments...)> {
+  [[gnu::flatten]] static Work describe(Module& module, Arguments... arguments) { return kDescribe(module, arguments...); }
+
   static int blocking(Arguments... arguments, ompi_communicator_t* /*communicator*/,
                       mca_coll_base_module_t* base) {
     return mca::guarded([&]() -> int {
       Module& module = Module::of(base);
-      const Work work = kDescribe(module, arguments...);
+      const Work work = describe(module, arguments...);
       return work.algorithm == nullptr ? MPI_SUCCESS : Engine::get().run(module.blocking_team(), work);
     });
   }
 
   static int nonblocking(Arguments... arguments, ompi_communicator_t* /*communicator*/,
                          ompi_request_t** request, mca_coll_base_module_t* base) {
-    return begin(base, request, [&](Module& module) { return kDescribe(module, arguments...); });
+    return begin(base, request, [&](Module& module) { return describe(module, arguments...); });
   }
 
   static int persistent(Arguments... arguments, ompi_communicator_t* /*communicator*/, ompi_info_t* /*info*/,
                         ompi_request_t** request, mca_coll_base_module_t* base) {
     *request = mca::guarded([&] {
       Module& module = Module::of(base);
-      return Engine::get().make_persistent(module.queue(), kDescribe(module, arguments...));
+      return Engine::get().make_persistent(module.queue(), describe(module, arguments...));
     });
     if (*request != nullptr) return MPI_SUCCESS;
     *request = MPI_REQUEST_NULL;
@@ -53,6 +55,7 @@ struct EntryPoints<kDescribe, Work (*)(Module&, Arguments...)> {
   }
 };
 
+// The descriptions have no const structures: g++ would build those on the stack, and stall as it copies them.
 Blocks equal(const void* base, int count, Type type) { return {{base, static_cast<size_t>(count), type}}; }
 
 Blocks varying(const void* base, int blocks, const int* counts, const int* displacements, Type type) {
@@ -67,7 +70,7 @@ Algorithm unless_empty(Algorithm algorithm, const Blocks& blocks) {
 Work barrier_work(Module& /*module*/) { return {barrier, {}}; }
 
 Work bcast_work(Module& /*module*/, void* base, int count, Type type, int root) {
-  const Blocks buffer = equal(base, count, type);
+  Blocks buffer = equal(base, count, type);
   return {unless_empty(bcast, buffer), {.send = buffer, .root = root}};
 }
 
@@ -93,41 +96,41 @@ Call reversed(Call call) {
 
 Work gather_work(Module& module, const void* from, int from_count, Type from_type, void* to, int to_count,
                  Type to_type, int root) {
-  const Call call =
+  Call call =
       collection(module, equal(from, from_count, from_type), equal(to, to_count, to_type), root);
   return {unless_empty(gather, call.send), call};
 }
 
 Work gatherv_work(Module& module, const void* from, int from_count, Type from_type, void* to,
                   const int* counts, const int* places, Type to_type, int root) {
-  const Blocks all = varying(to, module.size(), counts, places, to_type);
+  Blocks all = varying(to, module.size(), counts, places, to_type);
   return {gather, with_varying_counts(collection(module, equal(from, from_count, from_type), all, root))};
 }
 
 Work scatter_work(Module& module, const void* from, int from_count, Type from_type, void* to, int to_count,
                   Type to_type, int root) {
-  const Call call =
+  Call call =
       collection(module, equal(to, to_count, to_type), equal(from, from_count, from_type), root);
   return {unless_empty(scatter, call.send), reversed(call)};
 }
 
 Work scatterv_work(Module& module, const void* from, const int* counts, const int* places, Type from_type,
                    void* to, int to_count, Type to_type, int root) {
-  const Blocks all = varying(from, module.size(), counts, places, from_type);
+  Blocks all = varying(from, module.size(), counts, places, from_type);
   return {scatter,
           reversed(with_varying_counts(collection(module, equal(to, to_count, to_type), all, root)))};
 }
 
 Work allgather_work(Module& module, const void* from, int from_count, Type from_type, void* to, int to_count,
                     Type to_type) {
-  const Call call =
+  Call call =
       collection(module, equal(from, from_count, from_type), equal(to, to_count, to_type), kEveryRank);
   return {unless_empty(allgather, call.send), call};
 }
 
 Work allgatherv_work(Module& module, const void* from, int from_count, Type from_type, void* to,
                      const int* counts, const int* places, Type to_type) {
-  const Blocks all = varying(to, module.size(), counts, places, to_type);
+  Blocks all = varying(to, module.size(), counts, places, to_type);
   const bool is_empty = to_type->super.size == 0 || std::count(counts, counts + all.blocks, 0) == all.blocks;
   return {is_empty ? nullptr : allgather,
           with_varying_counts(collection(module, equal(from, from_count, from_type), all, kEveryRank))};
@@ -143,7 +146,7 @@ Call transposition(const Blocks& from, const Blocks& to) {
 
 Work alltoall_work(Module& /*module*/, const void* from, int from_count, Type from_type, void* to,
                    int to_count, Type to_type) {
-  const Call call = transposition(equal(from, from_count, from_type), equal(to, to_count, to_type));
+  Call call = transposition(equal(from, from_count, from_type), equal(to, to_count, to_type));
   return {unless_empty(alltoall, call.receive), call};
 }
 
@@ -163,7 +166,7 @@ Work alltoallw_work(Module& module, const void* from, const int* from_counts, co
 
 Work reduction(Algorithm algorithm, const void* from, size_t count, const Blocks& to, ompi_op_t* operation) {
   const bool is_in_place = from == MPI_IN_PLACE;
-  const Blocks own{{is_in_place ? to.first.base : from, count, to.first.type}};
+  Blocks own{{is_in_place ? to.first.base : from, count, to.first.type}};
   return {
       unless_empty(algorithm, own),
       {.send = own, .receive = to, .root = kEveryRank, .is_in_place = is_in_place, .operation = operation}};
@@ -240,7 +243,7 @@ int iallreduce(const void* from, void* to, int count, Type type, ompi_op_t* oper
                ompi_communicator_t* communicator, ompi_request_t** request, mca_coll_base_module_t* base) {
   const void* caller = __builtin_return_address(0);
   return begin(base, request, [&](Module& module) {
-    Work work = unrooted_work<reduce>(module, from, to, count, type, operation);
+    Work work = EntryPoints<unrooted_work<reduce>>::describe(module, from, to, count, type, operation);
     work.is_internal =
         has_arguments_of_internal_call(work.call) &&
         is_internal_call(communicator->c_coll->coll_iallreduce == iallreduce ? caller : nullptr);

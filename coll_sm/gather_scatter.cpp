@@ -84,7 +84,7 @@ Task gather_on_tree(Operation& op, const Call& call) {
   if (self == call.root) {
     copy_own_block(op, call, call.receive.of(self), own);
     for (size_t left = children.all().size(); left > 0; --left) {
-      const Frame frame = co_await op.next_frame();
+      const Frame& frame = co_await op.next_frame();
       bundles.for_each(frame.data, [&](Entry entry, std::span<const std::byte> all) {
         bundles.take(call, entry, all, call.receive.of(entry.owner()), bundles.relay_of(entry.owner()));
       });

@@ -63,44 +63,58 @@ Awaited Operation::awaited() const {
     return is_known ? Awaited{team.local_rank(messages_.back().peer)} : Awaited::unknown;
   }
   const auto rings = [&](const Incoming& frame) {
-    return uses_slots(frame.local_rank) && team_->edge(frame.local_rank).has_writers_key;
+    return frame.local_rank != kNotLocal && team_->edge(frame.local_rank).has_writers_key;
   };
   if (!messages_ring && !std::ranges::all_of(frames_, rings)) return Awaited::unknown;
-  return Awaited{frames_[arrived_].local_rank};
+  return Awaited{team.local_rank(frames_[arrived_].writer)};
 }
 
 Operation::Awaiter<Operation::Wait::room> Operation::draft(uint32_t step, std::span<const int> readers,
                                                            size_t bytes) {
-  draft_.data = nullptr;
-  address_ = {team_->key + id_.number, step};
+  Team& team = *team_;
+  address_ = {team.key + id_.number, step};
   readers_ = readers;
   bytes_ = bytes;
   refused_since_ = {};
-  slot_readers_.clear();
+  size_t count = 0;
   for (const int reader : readers) {
-    const LocalRank local = team_->local_rank(reader);
-    if (!uses_slots(local)) continue;
-    slot_readers_.push_back(local);
-    if (!std::exchange(team_->edge(local).has_our_key, true)) [[unlikely]]
-      messages_.push_back(
-          {start_send(reader, plain(&team_->key, sizeof(uint64_t)), team_->key_tag()), reader});
+    const LocalRank local = team.slot_owner(reader);
+    if (local == kNotLocal) continue;
+    slot_readers_.at(count++) = local;
+    if (!team.edge(local).has_our_key) [[unlikely]]
+      tell_key(reader, local);
   }
+  slot_reader_count_ = count;
+  try_draft();
   return {*this};
 }
 
-bool Operation::try_draft() {
-  reservation_ = {};
-  if (!slot_readers_.empty() && bytes_ <= team_->buffer.max_body()) [[likely]] {
-    reservation_ = team_->buffer.reserve(team_->key, address_.index, bytes_, slot_readers_);
-    if (reservation_.data != nullptr && slot_readers_.size() == readers_.size()) [[likely]] {
-      draft_ = {reservation_.data, reservation_.stores};
-      return true;
-    }
-    if (reservation_.is_worth_waiting && keeps_waiting_for_room()) return false;
+[[gnu::noinline]] void Operation::tell_key(int reader, LocalRank local) {
+  team_->edge(local).has_our_key = true;
+  messages_.push_back({start_send(reader, plain(&team_->key, sizeof(uint64_t)), team_->key_tag()), reader});
+}
+
+[[gnu::always_inline]] inline bool Operation::try_draft() {
+  using Room = CollectiveBuffer::Room;
+  CollectiveBuffer& buffer = team_->buffer;
+  reservation_.data = draft_.data = nullptr;
+  const Room room = slot_reader_count_ != 0 && bytes_ <= buffer.max_body()
+                        ? buffer.reserve(team_->key, address_.index, bytes_, slot_readers(), reservation_)
+                        : Room::none;
+  if (room == Room::reserved && slot_reader_count_ == readers_.size()) [[likely]] {
+    draft_ = {reservation_.data, reservation_.stores};
+    return true;
   }
+  if (room == Room::soon && keeps_waiting_for_room()) return false;
+  draft_a_message();
+  return true;
+}
+
+bool Operation::retry_draft() { return try_draft(); }
+
+[[gnu::noinline]] void Operation::draft_a_message() {
   are_messages_done();  // Frees the copies of earlier frames.
   draft_ = {sent_copies_.emplace_back(take(kHeaderBytes + bytes_)).get() + kHeaderBytes, Stores::cached};
-  return true;
 }
 
 [[gnu::noinline]] bool Operation::keeps_waiting_for_room() {
@@ -115,7 +129,7 @@ void Operation::publish(uint64_t header) {
   if (draft_.data != reservation_.data) [[unlikely]]
     publish_by_messages(header);
   if (reservation_.data == nullptr) return;
-  team_->buffer.publish(reservation_, address_, header, bytes_, slot_readers_);
+  team_->buffer.publish(reservation_, address_, header, bytes_, slot_readers());
   (bytes_ != 0 ? has_shared_data_ : has_shared_header_) = true;
 }
 
@@ -123,49 +137,80 @@ void Operation::publish(uint64_t header) {
   std::byte* copy = draft_.data - kHeaderBytes;
   std::memcpy(copy, &header, kHeaderBytes);
   for (const int reader : readers_) {
-    const LocalRank local = team_->local_rank(reader);
-    if (uses_slots(local) && reservation_.data != nullptr) continue;
+    const LocalRank local = team_->slot_owner(reader);
+    if (local != kNotLocal && reservation_.data != nullptr) continue;
     has_messages_ = true;
     messages_.push_back({start_send(reader, plain(copy, kHeaderBytes + bytes_), id_.frame_tag), reader});
     count_sent(reader, kHeaderBytes + bytes_);
-    if (uses_slots(local)) team_->buffer.count_fall_back_to(local);
+    if (local != kNotLocal) team_->buffer.count_fall_back_to(local);
   }
   if (reservation_.data != nullptr) copy_bytes(reservation_.data, draft_.data, bytes_, reservation_.stores);
+}
+
+void Operation::expect(int writer, uint32_t step) {
+  Incoming& frame = frames_.emplace_back(writer, step, team_->slot_owner(writer));
+  if (frame.local_rank != kNotLocal && team_->edge(frame.local_rank).has_writers_key) [[likely]]
+    locate(frame);
+}
+
+[[gnu::always_inline]] inline void Operation::locate(Incoming& frame) const {
+  const SlotAddress address(team_->edge(frame.local_rank).writers_key + id_.number, frame.step);
+  frame.slot = &team_->buffer.slot_of(frame.local_rank, address);
+  frame.stamp = address.stamp;
+}
+
+[[gnu::always_inline]] inline bool Operation::find_in_slot(Incoming& frame) {
+  const Slot& slot = *frame.slot;
+  if (!slot.shows(frame.stamp)) return false;
+  __builtin_prefetch(&slot + 1);  // Most often the next call's.
+  frame.header = slot.header;
+  frame.data = team_->buffer.data_of(frame.local_rank, slot);
+  prefetch_start(frame.data);
+  (frame.data.empty() ? has_shared_header_ : has_shared_data_) = true;
+  return frame.has_arrived = true;
+}
+
+[[gnu::always_inline]] inline bool Operation::has_arrived(Incoming& frame) {
+  if (frame.has_arrived) return true;
+  if (frame.slot != nullptr) [[likely]] {
+    if (find_in_slot(frame)) return true;
+    if (!team_->buffer.has_fall_back_from(frame.local_rank)) [[likely]]
+      return false;
+  }
+  return find_elsewhere(frame);
 }
 
 // It looks at every frame, so that the misses overlap and no writer waits for another.
 bool Operation::have_all_arrived() {
   bool is_unbroken = true;
-  for (size_t index = arrived_; index < frames_.size(); ++index) {
-    is_unbroken &= has_arrived(frames_[index]);
+  for (Incoming& frame : std::span(frames_).subspan(arrived_)) {
+    is_unbroken &= has_arrived(frame);
     if (is_unbroken) ++arrived_;
   }
   return is_unbroken;
 }
 
 bool Operation::has_next_arrived() {
-  for (size_t index = arrived_; index < frames_.size(); ++index) {
-    if (!has_arrived(frames_[index])) continue;
-    if (index != arrived_) std::swap(frames_[index], frames_[arrived_]);
+  const std::span<Incoming> open = std::span(frames_).subspan(arrived_);
+  for (Incoming& frame : open) {
+    if (!has_arrived(frame)) continue;
+    if (&frame != open.data()) std::swap(frame, open.front());
     return true;
   }
   return false;
 }
 
-bool Operation::has_arrived(Incoming& frame) {
-  if (frame.has_arrived) return true;
-  if (uses_slots(frame.local_rank) && frame.receive == nullptr) [[likely]] {
-    if (!team_->edge(frame.local_rank).has_writers_key && !has_key_of(frame)) [[unlikely]]
-      return false;
-    if (find_slot(frame)) return true;
-    if (!team_->buffer.has_fall_back_from(frame.local_rank)) [[likely]]
-      return false;
-  }
-  return find_message(frame);
+[[gnu::noinline]] bool Operation::find_elsewhere(Incoming& frame) {
+  const bool lacks_key = frame.local_rank != kNotLocal && frame.slot == nullptr && frame.receive == nullptr;
+  if (!lacks_key) return find_message(frame);
+  if (!has_key_of(frame)) return false;
+  locate(frame);
+  return find_in_slot(frame) || (team_->buffer.has_fall_back_from(frame.local_rank) && find_message(frame));
 }
 
-[[gnu::noinline]] bool Operation::has_key_of(const Incoming& frame) {
+bool Operation::has_key_of(const Incoming& frame) {
   Team::LocalEdge& edge = team_->edge(frame.local_rank);
+  if (edge.has_writers_key) return true;
   if (edge.key_receive == nullptr)
     edge.key_receive =
         start_receive(frame.writer, plain(&edge.writers_key, sizeof(uint64_t)), team_->key_tag());
@@ -174,18 +219,7 @@ bool Operation::has_arrived(Incoming& frame) {
   return edge.has_writers_key = true;
 }
 
-bool Operation::find_slot(Incoming& frame) {
-  const uint64_t call = team_->edge(frame.local_rank).writers_key + id_.number;
-  frame.slot = team_->buffer.find(frame.local_rank, {call, frame.step});
-  if (frame.slot == nullptr) return false;
-  frame.header = frame.slot->header;
-  frame.data = team_->buffer.data_of(frame.local_rank, *frame.slot);
-  prefetch_start(frame.data);
-  (frame.data.empty() ? has_shared_header_ : has_shared_data_) = true;
-  return frame.has_arrived = true;
-}
-
-[[gnu::noinline]] bool Operation::find_message(Incoming& frame) {
+bool Operation::find_message(Incoming& frame) {
   if (frame.receive == nullptr) {
     int is_found = 0;
     ompi_status_public_t status;
@@ -196,9 +230,10 @@ bool Operation::find_slot(Incoming& frame) {
         frame.writer);
     is_probing = was_probing;
     if (is_found == 0) return false;
-    if (uses_slots(frame.local_rank)) {
+    if (frame.slot != nullptr) {
       // If the message belongs to a later step, this step's slot is there by now.
-      if (find_slot(frame)) return true;
+      if (find_in_slot(frame)) return true;
+      frame.slot = nullptr;
       team_->buffer.count_fall_back_from(frame.local_rank);
     }
     frame.copy = take(status._ucount);

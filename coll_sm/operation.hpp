@@ -50,13 +50,13 @@ class Operation : public Scratch {
   struct Awaiter {
     Operation& operation;
 
-    bool await_ready() const { return operation.is_ready_for(kWait); }
+    bool await_ready() const { return kWait == Wait::room ? operation.draft_.data != nullptr : operation.is_ready_for(kWait); }
     void await_suspend(std::coroutine_handle<> waiting) const {
       operation.wait_ = kWait;
       operation.waiting_ = waiting;
     }
-    auto await_resume() const {
-      if constexpr (kWait == Wait::room) return operation.draft_;
+    decltype(auto) await_resume() const {
+      if constexpr (kWait == Wait::room) return Draft{operation.draft_.data, operation.draft_.stores};
       if constexpr (kWait == Wait::next_frame) return operation.frame(operation.arrived_++);
     }
   };
@@ -73,9 +73,9 @@ class Operation : public Scratch {
   void publish(uint64_t header);
 
   // At most one frame of each writer at a time.
-  void expect(int writer, uint32_t step) { frames_.emplace_back(writer, step, team_->local_rank(writer)); }
+  void expect(int writer, uint32_t step);
   Awaiter<Wait::all_frames> all_frames() { return {*this}; }
-  Frame frame(size_t index) const { return frames_[index]; }  // In the order of expect.
+  const Frame& frame(size_t index) const { return frames_[index]; }  // In the order of expect.
   // Instead of those two: gives each Frame once, as they come.
   Awaiter<Wait::next_frame> next_frame() { return {*this}; }
   void release_frames();
@@ -96,9 +96,10 @@ class Operation : public Scratch {
         : Frame{its_writer}, step(its_step), local_rank(its_local_rank) {}
 
     uint32_t step;
-    LocalRank local_rank;
+    LocalRank local_rank;  // kNotLocal if the writer has no slots for us.
     bool has_arrived = false;
-    const Slot* slot = nullptr;
+    const Slot* slot = nullptr;  // Null until we know the writer's key, and once the frame has come as a message.
+    uint64_t stamp = 0;
     ompi_request_t* receive = nullptr;
     Buffer copy;
   };
@@ -108,10 +109,10 @@ class Operation : public Scratch {
     size_t min_bytes = 0;
   };
 
-  bool is_ready_for(Wait wait) {
+  [[gnu::always_inline]] bool is_ready_for(Wait wait) {
     switch (wait) {
       case Wait::room:
-        return draft_.data != nullptr || try_draft();
+        return draft_.data != nullptr || retry_draft();
       case Wait::all_frames:
         return have_all_arrived();
       case Wait::next_frame:
@@ -122,14 +123,19 @@ class Operation : public Scratch {
         return true;
     }
   }
-  bool uses_slots(LocalRank peer) const { return peer != kNotLocal && team_->buffer.max_body() != 0; }
+  std::span<const LocalRank> slot_readers() const { return {slot_readers_.data(), slot_reader_count_}; }
+  void tell_key(int reader, LocalRank local);
   bool try_draft();
+  bool retry_draft();
+  void draft_a_message();
   bool keeps_waiting_for_room();
   void publish_by_messages(uint64_t header);
   bool have_all_arrived();
   bool has_next_arrived();
   bool has_arrived(Incoming& frame);
-  bool find_slot(Incoming& frame);
+  void locate(Incoming& frame) const;
+  bool find_in_slot(Incoming& frame);
+  bool find_elsewhere(Incoming& frame);
   bool find_message(Incoming& frame);
   bool has_key_of(const Incoming& frame);
   bool are_messages_done();
@@ -155,7 +161,7 @@ class Operation : public Scratch {
   SlotAddress address_;
   size_t bytes_ = 0;
   std::span<const int> readers_;
-  std::vector<LocalRank> slot_readers_;
+  size_t slot_reader_count_ = 0;
   CollectiveBuffer::Reservation reservation_;
   Clock::time_point refused_since_{};
 
@@ -164,6 +170,7 @@ class Operation : public Scratch {
   std::vector<Message> messages_;
   std::vector<Buffer> sent_copies_;
   std::vector<PacedEdge*> closed_edges_;
+  std::array<LocalRank, RankList::kCapacity> slot_readers_;
 };
 
 inline void* Task::promise_type::operator new(size_t bytes, Operation& operation, AnyArgument, AnyArgument,

@@ -89,7 +89,7 @@ Task reduce(Operation& op, const Call& call) {
     for (size_t at = 0;; at += piece) {
       const bool has_more = at + piece < bytes;
       agreement.announce(has_more ? Agreement::kHasMore : 0);
-      const Folding folding{reducer, own.data() + at, wants_result ? result.data() + at : partial.get(),
+      Folding folding{reducer, own.data() + at, wants_result ? result.data() + at : partial.get(),
                             std::min(piece, bytes - at)};
       co_await converge(op, ascent, agreement, folding);
       if (!has_more || !agreement.holds()) break;
@@ -127,7 +127,7 @@ Task reduce_scatter(Operation& op, const Call& call) {
 
   if (bytes <= std::min(plan.max_frame, plan.max_whole_reduce_scatter)) {
     const Scratch::Buffer whole = op.take(bytes);
-    const Folding folding{reducer, own.data(), whole.get(), bytes};
+    Folding folding{reducer, own.data(), whole.get(), bytes};
     co_await converge(op, ascent, agreement, folding);
     if (agreement.holds()) unpack({whole.get() + slice.begin, slice.size()}, call.receive.first);
     co_return;

@@ -30,7 +30,7 @@ int free_request(ompi_request_t** handle) {
 int cancel(ompi_request_t* /*request*/, int /*complete*/) { return MPI_ERR_REQUEST; }
 
 template <class T>
-void keep_array(const T*& array, int length, std::vector<T>& copy) {
+void keep_array(const T*& array, ptrdiff_t length, std::vector<T>& copy) {
   if (array == nullptr) return;
   copy.assign(array, array + length);
   array = copy.data();

@@ -43,6 +43,8 @@ class Team {
   int size() const { return static_cast<int>(plan.shape.ranks); }
   int node_leader(int rank) const { return roster_.node_leaders[static_cast<size_t>(rank)]; }
   LocalRank local_rank(int rank) const { return roster_.local_ranks[static_cast<size_t>(rank)]; }
+  // The same, but kNotLocal also if the budget leaves no room for slots.
+  LocalRank slot_owner(int rank) const { return has_slots_ ? local_rank(rank) : kNotLocal; }
   bool has_unexpected_limit() const { return roster_.has_unexpected_limit; }
 
   // Follows the caches and sockets. Ranks of other nodes do not know its order.
@@ -94,6 +96,7 @@ class Team {
   const Tree& build_by_node();
 
   CallMode mode_;
+  bool has_slots_ = buffer.max_body() != 0;
   int first_tag_;
   uint64_t tag_mask_;
   uint64_t calls_ = 0;

@@ -36,13 +36,15 @@ struct Group {
 // The ranks that one rank serves in a tree.
 class RankList {
  public:
+  static constexpr size_t kCapacity = 240;
+
   void add(int rank) { ranks_.at(count_++) = rank; }
   void clear() { count_ = 0; }
   std::span<const int> all() const { return {ranks_.data(), count_}; }
 
  private:
   size_t count_ = 0;
-  std::array<int, 240> ranks_;
+  std::array<int, kCapacity> ranks_;
 };
 
 // Groups are aligned runs whose widths are powers of two. So where only the node differs between ranks, a

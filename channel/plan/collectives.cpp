@@ -1,7 +1,6 @@
 #include "channel/plan/collectives.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 
 #include "queues/collective_slot.hpp"
@@ -66,11 +65,6 @@ CollectivePlan plan_collectives(const CommunicatorShape& shape) {
                             : ranks <= 4            ? 32 * kKibibyte
                                                     : 8 * kKibibyte;
   return plan;
-}
-
-size_t CollectivePlan::piece_for(size_t bytes) const {
-  if (!shape.is_on_one_node || shape.is_oversubscribed) return max_frame;
-  return std::min(std::clamp(std::bit_floor(bytes / 4), 4 * kKibibyte, 32 * kKibibyte), max_frame);
 }
 
 BcastMethod CollectivePlan::bcast_method(size_t bytes) const {

@@ -1,6 +1,8 @@
 // Every size, threshold and choice of algorithm of the collectives.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstddef>
 #include <string>
@@ -34,6 +36,8 @@ struct CollectivePlan {
   static constexpr size_t kMaxGroupWidth = 64;
   static constexpr size_t kWidthBetweenNodes = 4;
   static constexpr size_t kMaxPeersAtOnce = 256;
+  static constexpr size_t kMinPiece = size_t{4} << 10;
+  static constexpr size_t kMaxPiece = size_t{32} << 10;
   // How long a writer waits for its own communicator's readers to free a slot, before it sends a message.
   static constexpr std::chrono::microseconds kPatience{1000};
   // Where no limit on unexpected data holds a writer back, it has its reader confirm each window. It runs
@@ -65,7 +69,10 @@ struct CollectivePlan {
   size_t max_doubling_scan;  // Larger data goes from each rank to the next.
 
   // For data that flows one way, so that reading overlaps writing.
-  size_t piece_for(size_t bytes) const;
+  size_t piece_for(size_t bytes) const {
+    if (!shape.is_on_one_node || shape.is_oversubscribed) return max_frame;
+    return std::min(bytes < 4 * kMinPiece ? kMinPiece : std::min(std::bit_floor(bytes / 4), kMaxPiece), max_frame);
+  }
   // For more than one frame.
   BcastMethod bcast_method(size_t bytes) const;
 };

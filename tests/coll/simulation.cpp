@@ -127,7 +127,8 @@ namespace {
 // An unread slot is the only reason to refuse one.
 bool has_unread_slot(Simulation::Rank& rank) {
   for (size_t index = 0; index < kCollectiveSlots && rank.layout.max_body != 0; ++index) {
-    if (rank.buffer->reserve(0, index, 0, {}).data == nullptr) return true;
+    CollectiveBuffer::Reservation unused;
+    if (rank.buffer->reserve(0, index, 0, {}, unused) != CollectiveBuffer::Room::reserved) return true;
   }
   return false;
 }
