@@ -39,6 +39,7 @@ void CollectiveBuffer::collect_acks() {
     peers_[reader].is_awaited = unread != 0;
     return unread == 0;
   });
+  if ((overdue_slots_ & ~busy_slots_) != 0) next_fall_backs_ = CollectivePlan::kFirstFallBacks;
   overdue_slots_ &= busy_slots_;
   busy_units_ = 0;
   for (uint64_t left = busy_slots_; left != 0; left &= left - 1) busy_units_ |= units_of_[lowest(left)];
@@ -53,14 +54,19 @@ void CollectiveBuffer::claim_slots_after(size_t index) {
   });
 }
 
-[[gnu::noinline]] CollectiveBuffer::Room CollectiveBuffer::refusal(uint64_t key, uint64_t slots_in_the_way) const {
-  for (uint64_t left = slots_in_the_way & ~overdue_slots_; left != 0; left &= left - 1) {
-    if (key_of_[lowest(left)] == key) return Room::soon;
+[[gnu::noinline]] CollectiveBuffer::Room CollectiveBuffer::refusal(uint64_t key, uint64_t slots_in_the_way) {
+  uint64_t own = 0;
+  for (uint64_t left = slots_in_the_way; left != 0; left &= left - 1) {
+    if (key_of_[lowest(left)] == key) own |= left & -left;
   }
+  if (own == 0) return Room::none;
+  if ((own & ~overdue_slots_) != 0 || fall_backs_left_ == 0) return Room::soon;
+  --fall_backs_left_;
   return Room::none;
 }
 
-[[gnu::noinline]] bool CollectiveBuffer::reserve_body(size_t index, size_t bytes, LocalRank reader, Reservation& reservation) {
+[[gnu::noinline]] bool CollectiveBuffer::reserve_body(size_t index, size_t bytes, LocalRank reader,
+                                                      Reservation& reservation) {
   const size_t units = (bytes + layout_.unit_bytes - 1) / layout_.unit_bytes;
   uint64_t starts = starts_of_runs(~busy_units_, units);
   if (starts == 0) {
@@ -83,6 +89,9 @@ void CollectiveBuffer::claim_slots_after(size_t index) {
 void CollectiveBuffer::give_up_waiting() {
   const std::lock_guard guard(lock_);
   overdue_slots_ = busy_slots_;
+  fall_backs_left_ = next_fall_backs_;
+  next_fall_backs_ =
+      std::min(next_fall_backs_, SIZE_MAX / tuning::kGrowthAfterStall) * tuning::kGrowthAfterStall;
 }
 
 void CollectiveBuffer::count_fall_back_to(LocalRank reader) {

@@ -56,7 +56,8 @@ class CollectiveBuffer {
   // `soon`: the communicator's own readers hold it, and not for long yet.
   enum class Room : uint8_t { reserved, soon, none };
 
-  [[gnu::always_inline]] Room reserve(uint64_t key, size_t index, size_t bytes, std::span<const LocalRank> readers, Reservation& reservation) {
+  [[gnu::always_inline]] Room reserve(uint64_t key, size_t index, size_t bytes,
+                                      std::span<const LocalRank> readers, Reservation& reservation) {
     const std::lock_guard guard(lock_);
     const uint64_t bit = uint64_t{1} << index;
     if ((busy_slots_ & bit) != 0) [[unlikely]] {
@@ -80,7 +81,7 @@ class CollectiveBuffer {
     return Room::reserved;
   }
 
-  // Nobody waits again for the slots that are unread now.
+  // For some frames, nobody waits for the slots that are unread now.
   void give_up_waiting();
 
   void publish(const Reservation& reservation, SlotAddress address, uint64_t header, size_t bytes,
@@ -90,7 +91,8 @@ class CollectiveBuffer {
     own.header = header;
     own.bytes = static_cast<uint32_t>(bytes);
     own.first_unit = reservation.first_unit;
-    own.is_handed_back = is_worth_handing_back(bytes) && readers.size() == 1 && reservation.stores == Stores::cached;
+    own.is_handed_back =
+        is_worth_handing_back(bytes) && readers.size() == 1 && reservation.stores == Stores::cached;
     own.publish(address.stamp);
     for (const LocalRank reader : readers) peers_[reader].mailbox->ring();
   }
@@ -104,7 +106,8 @@ class CollectiveBuffer {
 
   // Ends the use of the data.
   void acknowledge(LocalRank writer, const Slot& its) {
-    if (its.is_handed_back) [[unlikely]] hand_back(body(writer, its.first_unit), its.bytes);
+    if (its.is_handed_back) [[unlikely]]
+      hand_back(body(writer, its.first_unit), its.bytes);
     const std::lock_guard guard(lock_);
     writes_since_read_ = 0;
     acks(self_, writer).flip(static_cast<size_t>(&its - &slot(writer, 0)));
@@ -142,7 +145,7 @@ class CollectiveBuffer {
   bool refresh_acks(LocalRank reader);
   void collect_acks();
   void claim_slots_after(size_t index);
-  Room refusal(uint64_t key, uint64_t slots_in_the_way) const;
+  Room refusal(uint64_t key, uint64_t slots_in_the_way);
   bool reserve_body(size_t index, size_t bytes, LocalRank reader, Reservation& reservation);
 
   std::vector<Reading> peers_;
@@ -151,6 +154,8 @@ class CollectiveBuffer {
   uint64_t busy_slots_ = 0;  // As of the last look at the acks.
   uint64_t busy_units_ = 0;
   uint64_t overdue_slots_ = 0;
+  size_t fall_backs_left_ = 0;  // Before a writer waits for overdue slots again.
+  size_t next_fall_backs_ = CollectivePlan::kFirstFallBacks;
   size_t last_unit_ = 0;
   size_t writes_since_read_ = 0;
   CollectiveLayout layout_;

@@ -32,7 +32,14 @@ int open() {
   return OMPI_SUCCESS;
 }
 
-int init_query(bool, bool) { return mca::offer_collectives() ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE; }
+int chosen_priority = 0;  // Parsed once, not for each communicator.
+
+int init_query(bool, bool) {
+  if (!mca::offer_collectives()) return OMPI_ERR_NOT_AVAILABLE;
+  chosen_priority = mca::guarded([] { return static_cast<int>(priority.value()); });
+  find_tuned_settings();
+  return OMPI_SUCCESS;
+}
 
 mca_coll_base_module_t* comm_query(ompi_communicator_t* communicator, int* its_priority) {
   return mca::guarded([&]() -> mca_coll_base_module_t* {
@@ -46,7 +53,7 @@ mca_coll_base_module_t* comm_query(ompi_communicator_t* communicator, int* its_p
       install_for_group(*module);
       leave_forced_calls_to_tuned(*module);
     }
-    *its_priority = static_cast<int>(priority.value());
+    *its_priority = chosen_priority;
     return module;
   });
 }

@@ -27,7 +27,9 @@ struct EntryPoints;
 
 template <auto kDescribe, class... Arguments>
 struct EntryPoints<kDescribe, Work (*)(Module&, Arguments...)> {
-  [[gnu::flatten]] static Work describe(Module& module, Arguments... arguments) { return kDescribe(module, arguments...); }
+  [[gnu::flatten]] static Work describe(Module& module, Arguments... arguments) {
+    return kDescribe(module, arguments...);
+  }
 
   static int blocking(Arguments... arguments, ompi_communicator_t* /*communicator*/,
                       mca_coll_base_module_t* base) {
@@ -96,8 +98,7 @@ Call reversed(Call call) {
 
 Work gather_work(Module& module, const void* from, int from_count, Type from_type, void* to, int to_count,
                  Type to_type, int root) {
-  Call call =
-      collection(module, equal(from, from_count, from_type), equal(to, to_count, to_type), root);
+  Call call = collection(module, equal(from, from_count, from_type), equal(to, to_count, to_type), root);
   return {unless_empty(gather, call.send), call};
 }
 
@@ -109,8 +110,7 @@ Work gatherv_work(Module& module, const void* from, int from_count, Type from_ty
 
 Work scatter_work(Module& module, const void* from, int from_count, Type from_type, void* to, int to_count,
                   Type to_type, int root) {
-  Call call =
-      collection(module, equal(to, to_count, to_type), equal(from, from_count, from_type), root);
+  Call call = collection(module, equal(to, to_count, to_type), equal(from, from_count, from_type), root);
   return {unless_empty(scatter, call.send), reversed(call)};
 }
 

@@ -3,22 +3,27 @@
 namespace sm_ll::coll {
 namespace {
 
+int dynamic_rules_index = -1;
+
+int index_of(const char* name) { return mca_base_var_find("ompi", "coll", "tuned", name); }
+
 template <class T>
-T tuned_setting(const char* name) {
+T setting_at(int index) {
   const T* value = nullptr;
-  const int index = mca_base_var_find("ompi", "coll", "tuned", name);
   const bool is_known = index >= 0 && mca_base_var_get_value(index, &value, nullptr, nullptr) == OPAL_SUCCESS;
   return is_known && value != nullptr ? *value : T{};
 }
 
 }  // namespace
 
+void find_tuned_settings() { dynamic_rules_index = index_of("use_dynamic_rules"); }
+
 void leave_forced_calls_to_tuned(mca_coll_base_module_t& table) {
-  if (!tuned_setting<bool>("use_dynamic_rules")) return;
-  const char* rules = tuned_setting<char*>("dynamic_rules_filename");
+  if (!setting_at<bool>(dynamic_rules_index)) return;
+  const char* rules = setting_at<char*>(index_of("dynamic_rules_filename"));
   const bool has_rules = rules != nullptr && *rules != '\0';  // They may speak of any of these calls.
   const auto leave = [&](auto& function, const char* setting) {
-    if (has_rules || tuned_setting<int>(setting) != 0) function = nullptr;
+    if (has_rules || setting_at<int>(index_of(setting)) != 0) function = nullptr;
   };
   leave(table.coll_allgather, "allgather_algorithm");
   leave(table.coll_allgatherv, "allgatherv_algorithm");

@@ -5,6 +5,9 @@
 
 namespace sm_ll::coll {
 
+// Call once all coll components are registered. It spares each new communicator a search by name.
+void find_tuned_settings();
+
 // Takes those calls out of our module's table.
 void leave_forced_calls_to_tuned(mca_coll_base_module_t& table);
 

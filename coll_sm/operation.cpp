@@ -75,7 +75,7 @@ Operation::Awaiter<Operation::Wait::room> Operation::draft(uint32_t step, std::s
   address_ = {team.key + id_.number, step};
   readers_ = readers;
   bytes_ = bytes;
-  refused_since_ = {};
+  refusals_ = 0;
   size_t count = 0;
   for (const int reader : readers) {
     const LocalRank local = team.slot_owner(reader);
@@ -119,8 +119,8 @@ bool Operation::retry_draft() { return try_draft(); }
 
 [[gnu::noinline]] bool Operation::keeps_waiting_for_room() {
   const Clock::time_point now = Clock::now();
-  if (refused_since_ == Clock::time_point{}) refused_since_ = now;
-  if (now - refused_since_ < CollectivePlan::kPatience) return true;
+  if (refusals_++ == 0) refused_since_ = now;
+  if (now - refused_since_ < CollectivePlan::patience_after(refusals_)) return true;
   team_->buffer.give_up_waiting();
   return false;
 }
@@ -265,13 +265,14 @@ void Operation::send(int reader, const TypedBuffer& data) {
   ompi_request_t* request =
       start_send(reader, data, id_.message_tag(),
                  awaits_receive ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD);
-  if (request != &ompi_request_empty) messages_.push_back({request, reader});
+  if (request != &ompi_request_empty) messages_.emplace_back(request, reader);
   count_sent(reader);
 }
 
 void Operation::receive(int writer, const TypedBuffer& room, bool must_fill) {
   has_messages_ = true;
-  messages_.push_back({start_receive(writer, room, id_.message_tag()), writer, must_fill ? room.bytes() : 0});
+  messages_.emplace_back(start_receive(writer, room, id_.message_tag()), writer,
+                         must_fill ? room.bytes() : 0);
   count_received(writer);
 }
 

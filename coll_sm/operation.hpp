@@ -50,7 +50,9 @@ class Operation : public Scratch {
   struct Awaiter {
     Operation& operation;
 
-    bool await_ready() const { return kWait == Wait::room ? operation.draft_.data != nullptr : operation.is_ready_for(kWait); }
+    bool await_ready() const {
+      return kWait == Wait::room ? operation.draft_.data != nullptr : operation.is_ready_for(kWait);
+    }
     void await_suspend(std::coroutine_handle<> waiting) const {
       operation.wait_ = kWait;
       operation.waiting_ = waiting;
@@ -98,7 +100,8 @@ class Operation : public Scratch {
     uint32_t step;
     LocalRank local_rank;  // kNotLocal if the writer has no slots for us.
     bool has_arrived = false;
-    const Slot* slot = nullptr;  // Null until we know the writer's key, and once the frame has come as a message.
+    const Slot* slot =
+        nullptr;  // Null until we know the writer's key, and once the frame has come as a message.
     uint64_t stamp = 0;
     ompi_request_t* receive = nullptr;
     Buffer copy;
@@ -163,6 +166,7 @@ class Operation : public Scratch {
   std::span<const int> readers_;
   size_t slot_reader_count_ = 0;
   CollectiveBuffer::Reservation reservation_;
+  size_t refusals_ = 0;
   Clock::time_point refused_since_{};
 
   std::vector<Incoming> frames_;

@@ -90,7 +90,7 @@ Task reduce(Operation& op, const Call& call) {
       const bool has_more = at + piece < bytes;
       agreement.announce(has_more ? Agreement::kHasMore : 0);
       Folding folding{reducer, own.data() + at, wants_result ? result.data() + at : partial.get(),
-                            std::min(piece, bytes - at)};
+                      std::min(piece, bytes - at)};
       co_await converge(op, ascent, agreement, folding);
       if (!has_more || !agreement.holds()) break;
       ascent.step += 2;

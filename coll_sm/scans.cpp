@@ -6,7 +6,7 @@
 namespace sm_ll::coll {
 namespace {
 
-constexpr uint32_t kFirstPieceStep = 32;  // After all rounds.
+constexpr uint32_t kFirstPieceStep = 72;  // After all rounds, and with a slot far from theirs.
 
 struct Prefix {
   Reducer& reducer;

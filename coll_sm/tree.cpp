@@ -1,8 +1,11 @@
 #include "coll_sm/tree.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <map>
+#include <memory_resource>
 #include <numeric>
+#include <utility>
 
 #include "channel/plan/collectives.hpp"
 
@@ -11,15 +14,17 @@ namespace {
 
 // Names each domain by its lowest rank, who thus comes first in it.
 void name_by_lowest_rank(std::vector<Domains>& all) {
-  std::map<Domains, Domains> renamed;
-  std::map<std::array<int, 2>, int> sockets;
-  std::map<int, int> nodes;
+  constexpr int kAny = INT_MIN;
+  std::array<std::byte, 2048> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::map<Domains, int> lowest(&memory);
+  Domains last{kAny, kAny, kAny};
+  Domains renamed{};
   for (int rank = 0; Domains & its : all) {
-    if (!renamed.contains(its)) {
-      renamed[its] = {nodes.try_emplace(its[0], rank).first->second,
-                      sockets.try_emplace({its[0], its[1]}, rank).first->second, rank};
-    }
-    its = renamed[its];
+    const auto name = [&](const Domains& domain) { return lowest.try_emplace(domain, rank).first->second; };
+    if (std::exchange(last, its) != its)
+      renamed = {name({its[0], kAny, kAny}), name({its[0], its[1], kAny}), name(its)};
+    its = renamed;
     ++rank;
   }
 }
@@ -41,7 +46,7 @@ Tree::Tree(std::vector<Domains> domains, int self, size_t width)
   uint32_t height = 0;
   for (ptrdiff_t depth = std::ssize(domains[0]); bounds.size() > 2;) {
     const auto widest = static_cast<ptrdiff_t>(depth == 0 ? CollectivePlan::kWidthBetweenNodes : width);
-    std::vector<uint32_t> merged{0};
+    size_t merged = 1;
     for (auto first = bounds.begin(); first + 1 != bounds.end();) {
       const Domains& its = domains_of(order_[*first]);
       const auto last =
@@ -52,15 +57,15 @@ Tree::Tree(std::vector<Domains> domains, int self, size_t width)
         const auto own = static_cast<size_t>(std::upper_bound(first, last, place_of(self)) - first - 1);
         groups_.push_back({{first, last + 1}, own, height});
       }
-      merged.push_back(*last);
+      bounds[merged++] = *last;
       first = last;
     }
-    if (merged.size() == bounds.size()) {
+    if (merged == bounds.size()) {
       --depth;
     } else {
       ++height;
     }
-    bounds = std::move(merged);
+    bounds.resize(merged);
   }
 }
 

@@ -19,6 +19,7 @@ void add_context(ompi_communicator_t& communicator) {
   const auto size = static_cast<uint32_t>(ompi_group_size(communicator.c_remote_group));
   auto routes = std::make_unique<Route[]>(size);
   std::vector<Route*> local;
+  local.reserve(std::min<size_t>(size, the_lane->node.endpoints().size()));
   for (uint32_t rank = 0; rank < size; ++rank) {
     Endpoint* peer =
         the_lane->runtime.local_endpoint(mca::name_in(communicator.c_remote_group, static_cast<int>(rank)));

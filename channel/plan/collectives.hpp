@@ -39,7 +39,13 @@ struct CollectivePlan {
   static constexpr size_t kMinPiece = size_t{4} << 10;
   static constexpr size_t kMaxPiece = size_t{32} << 10;
   // How long a writer waits for its own communicator's readers to free a slot, before it sends a message.
-  static constexpr std::chrono::microseconds kPatience{1000};
+  // Few looks mean that it was off the CPU, as they may have been.
+  static constexpr std::chrono::milliseconds patience_after(size_t looks) {
+    return std::chrono::milliseconds(looks < 64 ? 4 : 1);
+  }
+  // It then waits again after so many, and four times as many each time in vain. A reader that was only off
+  // the CPU would otherwise never catch up, since messages cost it more than slots.
+  static constexpr size_t kFirstFallBacks = 64;
   // Where no limit on unexpected data holds a writer back, it has its reader confirm each window. It runs
   // ahead by a few, and by four times as many after each stall.
   static constexpr size_t kWindowBytes = size_t{128} << 10;
@@ -71,7 +77,8 @@ struct CollectivePlan {
   // For data that flows one way, so that reading overlaps writing.
   size_t piece_for(size_t bytes) const {
     if (!shape.is_on_one_node || shape.is_oversubscribed) return max_frame;
-    return std::min(bytes < 4 * kMinPiece ? kMinPiece : std::min(std::bit_floor(bytes / 4), kMaxPiece), max_frame);
+    return std::min(bytes < 4 * kMinPiece ? kMinPiece : std::min(std::bit_floor(bytes / 4), kMaxPiece),
+                    max_frame);
   }
   // For more than one frame.
   BcastMethod bcast_method(size_t bytes) const;

@@ -87,6 +87,7 @@ bool vote_on_collectives(ompi_communicator_t& world) {
 
 std::vector<opal_process_name_t> names_in(const ompi_communicator_t& communicator) {
   std::vector<opal_process_name_t> names;
+  names.reserve(static_cast<size_t>(ompi_group_size(communicator.c_local_group)));
   const auto add = [&](ompi_group_t* group) {
     for (int rank = 0; rank < ompi_group_size(group); ++rank) names.push_back(name_in(group, rank));
   };
