@@ -136,6 +136,13 @@ def make_parser() -> argparse.ArgumentParser:
         help="in place of each group's own: 32:12 times two ranks of 32, after 12 others have talked to "
         "both; 27 times all of 27 ranks",
     )
+    compare.add_argument(
+        "--wait",
+        type=number(0, 3600),
+        default=0,
+        metavar="SECONDS",
+        help="in a virtual machine: how long each job with a pair waits for the other core state (0)",
+    )
     job = add("app", run_app, "your own job with and without sm_ll, in turn", rounds=5, fewest=2)
     job.usage = "%(prog)s [--rounds N] [--out DIR] [--time-from REGEX] -- ARGS..."
     job.add_argument(
@@ -286,7 +293,7 @@ def chosen_heats(options: argparse.Namespace) -> list[plan.Heat]:
                 for size in (options.sizes if step.case in sized else [0])
             ]
         if steps:
-            chosen.append(replace(heat, steps=list(dict.fromkeys(steps))))
+            chosen.append(replace(heat, steps=list(dict.fromkeys(steps)), wait_for_states=options.wait))
     return chosen
 
 

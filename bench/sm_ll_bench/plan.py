@@ -62,6 +62,7 @@ class Heat:
     patience: float = 10  # seconds for a peer to start, and again for each step
     cores: int | None = 2  # None: all
     full_node: bool = False  # Whether the MPI is told that each rank has a core, even where that is not so.
+    wait_for_states: int = 0  # seconds, for a pair to be timed in the other core state too
     script: Sequence[str] = ()  # in place of the contender's own program
 
     @property

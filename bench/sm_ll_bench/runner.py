@@ -11,6 +11,7 @@ from .contenders import Contender
 from .job import FAILED, TIMED_OUT, Job, JobError, Launch, Sample
 from .plan import Heat, Step
 from .records import Ledger
+from .states import Coverage
 
 SAMPLES_PER_TURN = 3
 OUR_PATIENCE = 60  # A time-out of sm_ll fails the run, so it must mean a hang and not a busy machine.
@@ -60,6 +61,7 @@ class Round:
         self._seating = seating(heat)
         self._jobs: list[Job] = []
         self._counters: dict[str, dict[str, float]] = {}
+        self._coverage = Coverage()
         self._unproved: dict[str, list[tuple[Step, list[Sample]]]] = {}
 
     def run(self, contenders: Sequence[Contender]) -> None:
@@ -116,26 +118,48 @@ class Round:
         turns = list(schedule(self._heat))
         # Reading the counters loads every component, which would count as sm_ll's memory.
         weighed = max((index for index, (_, step) in enumerate(turns) if step.weighs_memory), default=0)
+        paired = [index for index, (_, step) in enumerate(turns) if step.senders is not None]
         shown = None
         for index, (sweep, step) in enumerate(turns):
             if self._heat.together and shown != (shown := (sweep, step.group)):
                 progress(f"{self._title}: {step.group}, turn {sweep + 1}")
             self._take_turns(step)
+            if paired and index == paired[-1]:
+                self._await_other_state()
             for job in list(self._jobs) if index >= weighed else ():
                 self._enter_samples(job)
 
+    def _await_other_state(self) -> None:
+        deadline = time.monotonic() + self._heat.wait_for_states
+        while self._jobs and (lacking := self._coverage.lacking()) and time.monotonic() < deadline:
+            due = next((step for step, state in lacking if state == self._coverage.latest), None)
+            if due is not None:
+                self._take_turns(due)
+                continue
+            progress(f"{self._title}: waiting for {lacking[0][1]} cores")
+            time.sleep(1)
+            job, step = self._jobs[0], lacking[0][0]
+            with self._losing(job, [step]):
+                self._coverage.glance(job.ask(step.case, step.size, self._patience(job), self._pair(step)))
+
+    def _pair(self, step: Step) -> list[int]:
+        return self._seating[step.senders][:2] if step.senders is not None else []
+
     def _take_turns(self, step: Step) -> None:
         self._jobs = self._jobs[1:] + self._jobs[:1]  # Nobody always goes first.
-        pair = self._seating[step.senders][:2] if step.senders is not None else []
+        turn: list[list[Sample]] = []
         for job in list(self._jobs):
             contender = job.launch.contender
             if (contender.name, step) in self._ledger.losses:
                 continue
             with self._losing(job, [step]):
-                samples = job.ask(step.case, step.size, self._patience(job), pair)
+                samples = job.ask(step.case, step.size, self._patience(job), self._pair(step))
+                turn.append(samples)
                 self._unproved.setdefault(contender.name, []).append((step, samples))
             if contender.lane is None and job in self._jobs:
                 self._enter_samples(job)
+        if step.senders is not None:
+            self._coverage.add_turn(step, turn)
 
     def _enter_samples(self, job: Job) -> None:
         contender = job.launch.contender

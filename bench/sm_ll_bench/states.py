@@ -4,6 +4,9 @@ import bisect
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from .job import Sample
+from .plan import Step
+
 REACH = 1.4  # A state holds the hops within this factor of its own; kStateGap in trial.hpp.
 RAREST = 0.03  # A smaller share of the samples is noise, not a state.
 FAR_NS = 130  # Only the name depends on this.
@@ -42,3 +45,24 @@ def state_of(hop: float, states: Sequence[State]) -> State | None:
         return STATELESS
     distance, state = min(((max(hop / s.hop, s.hop / hop), s) for s in states), default=(0, None))
     return state if distance <= REACH else None
+
+
+class Coverage:
+    """In which states each step has had a turn of every contender."""
+
+    def __init__(self) -> None:
+        self.latest = ""  # The name of the last sample's state.
+        self._missing: dict[Step, set[str]] = {}
+
+    def glance(self, samples: Sequence[Sample]) -> set[str]:
+        names = [State(sample.hop).name for sample in samples if sample.hop > 0]
+        self.latest = names[-1] if names else ""
+        return set(names)
+
+    def add_turn(self, step: Step, turn: Sequence[Sequence[Sample]]) -> None:
+        """The turn has one list of samples for each contender."""
+        missing = self._missing.setdefault(step, {"near", "far"})
+        missing -= missing.intersection(*[self.glance(samples) for samples in turn])
+
+    def lacking(self) -> list[tuple[Step, str]]:
+        return [(step, name) for step, names in self._missing.items() for name in sorted(names)]

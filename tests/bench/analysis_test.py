@@ -14,7 +14,7 @@ from sm_ll_bench.job import TIMED_OUT, JobError, Sample
 from sm_ll_bench.plan import PAIR_GROUPS, Shape, Step, heats
 from sm_ll_bench.records import Record
 from sm_ll_bench.runner import memory_totals, schedule, seating
-from sm_ll_bench.states import find_states, state_of
+from sm_ll_bench.states import Coverage, find_states, state_of
 from sm_ll_bench.summary import summary
 from sm_ll_bench.tradeoff import sweep_heat, usual_ranks
 
@@ -51,6 +51,14 @@ class States(unittest.TestCase):
         states = find_states([*scattered(NEAR, 300), *scattered(FAR, 50), 90, 120, 150, 170, 9000])
         self.assertEqual([str(state).split()[0] for state in states], ["near", "far"])
         self.assertIsNone(state_of(120, states))
+
+    def test_a_step_lacks_a_state_until_one_turn_has_every_contender_in_it(self) -> None:
+        near, far = Sample("us", 1, NEAR), Sample("us", 1, FAR)
+        coverage = Coverage()
+        coverage.add_turn(LATENCY, [[near], [near, far]])
+        self.assertEqual((coverage.lacking(), coverage.latest), ([(LATENCY, "far")], "far"))
+        coverage.add_turn(LATENCY, [[far], [far]])
+        self.assertEqual(coverage.lacking(), [])
 
 
 class Ratios(unittest.TestCase):
