@@ -136,12 +136,11 @@ Work allgatherv_work(Module& module, const void* from, int from_count, Type from
           with_varying_counts(collection(module, equal(from, from_count, from_type), all, kEveryRank))};
 }
 
-Call transposition(const Blocks& from, const Blocks& to) {
+Call transposition(Blocks from, Blocks to) {
   const bool is_in_place = from.first.base == MPI_IN_PLACE;
-  return {.send = is_in_place ? to : from,
-          .receive = to,
-          .is_in_place = is_in_place,
-          .counts_vary = to.counts != nullptr};
+  Call call{.send = from, .receive = to, .is_in_place = is_in_place, .counts_vary = to.counts != nullptr};
+  if (is_in_place) call.send = to;
+  return call;
 }
 
 Work alltoall_work(Module& /*module*/, const void* from, int from_count, Type from_type, void* to,

@@ -4,6 +4,7 @@ namespace sm_ll::lane {
 namespace {
 
 constexpr size_t kMaxSpareEntries = 256;
+constexpr size_t kMaxSpareBytes = size_t{128} << 10;
 
 }  // namespace
 
@@ -118,6 +119,8 @@ Unexpected& Inbox::keep(Endpoint& from, const Envelope& envelope, size_t bytes) 
   if (spare_.empty()) spare_.push_back(std::make_unique<Unexpected>());
   Unexpected& message = *spare_.back().release();
   spare_.pop_back();
+  spare_bytes_ -= message.large_bytes;
+  if (message.large_bytes != bytes) message.free_large();
   message.pattern = envelope.pattern();
   message.peer = &from;
   message.bytes = bytes;
@@ -155,8 +158,10 @@ void Inbox::recycle(Unexpected& message) {
   std::unique_ptr<Unexpected> owned(&message);
   if (message.held_back.is_linked()) limit_.release(message);
   if (message.state == Unexpected::Data::here) limit_.remove(message);
-  message.large.reset();
-  if (spare_.size() < kMaxSpareEntries) spare_.push_back(std::move(owned));
+  if (spare_.size() == kMaxSpareEntries) return;
+  if (spare_bytes_ + message.large_bytes > kMaxSpareBytes) message.free_large();
+  spare_bytes_ += message.large_bytes;
+  spare_.push_back(std::move(owned));
 }
 
 }  // namespace sm_ll::lane

@@ -79,6 +79,7 @@ class Inbox final : private Handler {
   UnexpectedLimit limit_;
   std::vector<Arrival> arrivals_;  // By member.
   std::vector<std::unique_ptr<Unexpected>> spare_;
+  size_t spare_bytes_ = 0;  // In their large buffers.
 };
 
 }  // namespace sm_ll::lane

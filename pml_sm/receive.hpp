@@ -30,7 +30,13 @@ struct Unexpected : Matchable {
 
   // Makes room for the data.
   void allocate() {
-    if (bytes > small.size()) large = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    if (bytes <= small.size() || large) return;
+    large = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    large_bytes = bytes;
+  }
+  void free_large() {
+    large.reset();
+    large_bytes = 0;
   }
   std::byte* data() { return large ? large.get() : small.data(); }
   // What it counts for against the limit.
@@ -43,7 +49,8 @@ struct Unexpected : Matchable {
   Receive* claimant = nullptr;  // Matched while arriving.
   uint32_t exemptions = 0;      // That its sender had been granted when it came.
   boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> held_back;
-  std::unique_ptr<std::byte[]> large;
+  std::unique_ptr<std::byte[]> large;  // A spare entry may keep it for a message of the same size.
+  size_t large_bytes = 0;
   std::array<std::byte, 48> small;
 };
 

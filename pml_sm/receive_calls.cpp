@@ -18,7 +18,7 @@ bool is_way_clear(const Context& context) {
   return context.reach == Reach::none || (!the_lane->node.lock().is_enabled() && context.gate.is_open());
 }
 
-int start_request(const Call& call, ompi_request_t** handle) {
+[[gnu::noinline]] int start_request(const Call& call, ompi_request_t** handle) {
   ReceiveRequest& request = ReceiveRequest::make(call, false);
   *handle = &request;
   return request.start();
@@ -37,12 +37,17 @@ int start_request(const Call& call, ompi_request_t** handle) {
 
 [[gnu::flatten]] int irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
                            ompi_communicator_t* communicator, ompi_request_t** handle) {
-  const Call call{{buffer, count, type}, rank, tag, communicator};
-  if (call.context().reach_of(rank) == Reach::none) {
-    const auto post = is_way_clear(call.context()) ? the_lane->network.pml_irecv : irecv_through_gate;
+  const Context& context = context_of(communicator);
+  const Reach reach = context.reach_of(rank);
+  if (reach == Reach::none) {
+    const auto post = is_way_clear(context) ? the_lane->network.pml_irecv : irecv_through_gate;
     return post(buffer, count, type, rank, tag, communicator, handle);
   }
-  return mca::guarded([&] { return start_request(call, handle); });
+  return mca::guarded([&]() -> int {
+    if (reach != Reach::all) return start_request({{buffer, count, type}, rank, tag, communicator}, handle);
+    *handle = &ReceiveRequest::start_local({{buffer, count, type}, rank, tag, communicator});
+    return OMPI_SUCCESS;
+  });
 }
 
 int irecv_init(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,

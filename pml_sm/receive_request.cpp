@@ -9,10 +9,22 @@ int ReceiveRequest::start() {
     start_remote(context);
     return OMPI_SUCCESS;
   }
-  call_.prepare(*this);
   const std::lock_guard guard(the_lane->node.lock());
-  the_lane->inbox.post(context.matcher, *this);
+  post();
   return OMPI_SUCCESS;
+}
+
+ReceiveRequest& ReceiveRequest::start_local(const Call& call) {
+  const std::lock_guard guard(the_lane->node.lock());
+  ReceiveRequest& request = take(call, false);
+  request.activate();
+  request.post();
+  return request;
+}
+
+[[gnu::always_inline]] inline void ReceiveRequest::post() {
+  call_.prepare(*this);
+  the_lane->inbox.post(call_.context().matcher, *this);
 }
 
 [[gnu::noinline]] void ReceiveRequest::start_remote(Context& context) {

@@ -8,10 +8,11 @@ namespace sm_ll::lane {
 class ReceiveRequest final : public Request, public HeldReceive {
  public:
   static ReceiveRequest& make(const Call& call, bool is_persistent) {
-    ReceiveRequest& request = RequestPool<ReceiveRequest>::take();
-    request.set_up(call, is_persistent);
-    return request;
+    const std::lock_guard guard(the_lane->node.lock());
+    return take(call, is_persistent);
   }
+  // Makes and starts one that only local ranks can match. Among threads, each turn of the lock costs.
+  static ReceiveRequest& start_local(const Call& call);
 
   int start() override;
   // For a message that a matched probe took.
@@ -29,6 +30,14 @@ class ReceiveRequest final : public Request, public HeldReceive {
   bool wants_cancel = false;
 
  private:
+  // The caller of these two holds the lock.
+  static ReceiveRequest& take(const Call& call, bool is_persistent) {
+    ReceiveRequest& request = RequestPool<ReceiveRequest>::take();
+    request.set_up(call, is_persistent);
+    return request;
+  }
+  void post();
+
   void start_remote(Context& context);
   void on_received() override;
   void cancel() override;

@@ -44,24 +44,23 @@ void Request::finish() {
   mca::complete(*this);
 }
 
+template <class ReleaseType>
+void Request::release(std::unique_lock<Lock>& guard, ReleaseType release_type) {
+  ompi_communicator_t* communicator = call_.communicator;
+  ompi_datatype_t* type = call_.buffer.type;
+  OMPI_REQUEST_FINI(this);
+  recycle();
+  guard.unlock();
+  release_type(type);
+  OBJ_RELEASE(communicator);
+}
+
 void Request::call() {
   std::unique_lock guard(the_lane->node.lock());
   is_busy_ = false;
-  const bool is_freed = is_freed_;
+  if (is_freed_) return release(guard, mca::release_quietly);
   guard.unlock();
-  if (is_freed) {
-    mca::release_quietly(call_.buffer.type);
-    release();
-  } else {
-    mca::complete(*this);
-  }
-}
-
-void Request::release() {
-  OMPI_REQUEST_FINI(this);
-  OBJ_RELEASE(call_.communicator);
-  const std::lock_guard guard(the_lane->node.lock());
-  recycle();
+  mca::complete(*this);
 }
 
 int Request::start_all(size_t count, ompi_request_t** requests) {
@@ -75,10 +74,7 @@ int Request::start_all(size_t count, ompi_request_t** requests) {
   mca::guarded([&] {
     std::unique_lock guard(the_lane->node.lock());
     request.is_freed_ = true;
-    if (request.is_busy_) return;
-    guard.unlock();
-    OMPI_DATATYPE_RELEASE(request.call_.buffer.type);
-    request.release();
+    if (!request.is_busy_) request.release(guard, [](ompi_datatype_t* type) { OMPI_DATATYPE_RELEASE(type); });
   });
   return OMPI_SUCCESS;
 }

@@ -50,18 +50,19 @@ class Request : public ompi_request_t, private DeferredCallback {
   static int on_cancel(ompi_request_t* request, int);
 
   void call() override;
-  void release();
+  // Lets go of the lock, and then of the communicator and the datatype, whose callbacks may come back here.
+  template <class ReleaseType>
+  void release(std::unique_lock<Lock>& guard, ReleaseType release_type);
 
   bool is_busy_ = false;
   bool is_freed_ = false;
 };
 
-// Requests are never destroyed, so the busiest moment sets how many there are.
+// Requests are never destroyed, so the busiest moment sets how many there are. The caller holds the lock.
 template <class Kind>
 class RequestPool {
  public:
   static Kind& take() {
-    const std::lock_guard guard(the_lane->node.lock());
     if (spare_.empty()) return *new Kind;
     Kind* request = spare_.back();
     spare_.pop_back();

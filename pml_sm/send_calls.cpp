@@ -172,6 +172,7 @@ class BufferedSend final : public Send, private DeferredCallback {
 class SendRequest final : public Request, private Send {
  public:
   static SendRequest& make(const Call& call, Mode mode, bool is_persistent) {
+    const std::lock_guard guard(the_lane->node.lock());
     SendRequest& request = RequestPool<SendRequest>::take();
     request.set_up(call, is_persistent);
     request.mode_ = mode;

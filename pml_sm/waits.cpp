@@ -16,17 +16,29 @@ using mca::is_inactive;
 
 const ompi_request_fns_t& stock = mca::stock_requests;
 
+constexpr auto kTakeIfPosted = [](const Message& message) __attribute__((always_inline)) {
+  return message.label.is({Kind::lane, Tag::eager}) && Inbox::try_match_eager(message);
+};
+
+// Among threads no wait may hold the lock, so one turn of it takes all that has come.
+[[gnu::noinline]] bool try_complete_now(const ompi_request_t& request) {
+  Node& node = the_lane->node;
+  const std::unique_lock guard(node.lock(), std::try_to_lock);
+  if (!guard) return false;
+  size_t taken = 0;
+  while (taken < tuning::kMessagesPerTurnOfLock && node.look_for(kTakeIfPosted) == Found::wanted) ++taken;
+  if (taken != 0) node.own_mailbox().ring();  // Another of our threads may nap for one of them.
+  return mca::is_complete(request);
+}
+
 // The short path: whole messages for posted receives, for as long as they keep coming.
 [[gnu::always_inline]] inline bool try_complete_soon(const ompi_request_t& request) {
   Lane& lane = *the_lane;
   if (Request::awaited_by(request) == Awaited::unknown) return false;
   const LockedAlone locked(lane.node.lock());
-  if (!locked) return false;
-  const auto take = [](const Message& message) __attribute__((always_inline)) {
-    return message.label.is({Kind::lane, Tag::eager}) && Inbox::try_match_eager(message);
-  };
+  if (!locked) return try_complete_now(request);
   while (!mca::is_complete(request)) {
-    if (!lane.waiter.try_take_soon(take)) return false;
+    if (!lane.waiter.try_take_soon(kTakeIfPosted)) return false;
   }
   return true;
 }

@@ -37,6 +37,7 @@ inline constexpr auto kCallThatMovedData = 30us;
 
 // The work of one poll. Few pieces, so that a rank which streams data out also keeps taking data in.
 inline constexpr size_t kPiecesPerPoll = 2;
+inline constexpr size_t kMessagesPerTurnOfLock = 64;
 inline constexpr size_t kBackloggedPeersPerPoll = 8;
 inline constexpr uint32_t kPollsPerReview = 1024;  // Of which boxes are busy.
 inline constexpr uint32_t kPollsPerLookAtClock = 16;
