@@ -80,7 +80,7 @@ Inbox::Inbox(Node& node, Rendezvous& rendezvous, UnexpectedLimitSettings ceiling
   }
   Unexpected& kept = keep(from, rts.envelope, rts.bytes);
   kept.source = rts.buffer();
-  if (rts.has_data) keep_data(kept, message.body);
+  rts.has_data ? keep_data(kept, message.body) : kept.free_large();
   if (rts.is_eager) limit_.hold(kept);
 }
 

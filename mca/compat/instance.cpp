@@ -31,6 +31,14 @@ int check_for_dead_peer([[maybe_unused]] ompi_request_t& request) {
   return MPI_SUCCESS;
 }
 
+bool has_lost_its_peer([[maybe_unused]] const ompi_request_t& request) {
+#if OMPI_MAJOR_VERSION >= 5 && OPAL_ENABLE_FT_MPI
+  return request.req_status.MPI_ERROR == MPI_ERR_PROC_FAILED;
+#else
+  return false;
+#endif
+}
+
 #if OMPI_MAJOR_VERSION < 5
 
 // 4.1 looks for a GPU only when it meets the first buffer. The driver's device files tell sooner.

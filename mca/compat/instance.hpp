@@ -28,6 +28,8 @@ bool has_fault_tolerance();
 // Under fault tolerance, a request notices a death only when asked. Then it ends with an error; but a receive
 // from any source goes on, and its error is returned.
 int check_for_dead_peer(ompi_request_t& request);
+// Whether that has found its peer dead.
+bool has_lost_its_peer(const ompi_request_t& request);
 
 bool has_threads();
 

@@ -16,6 +16,14 @@ namespace sm_ll::mca {
 inline constexpr std::array<mca_btl_base_tag_t, 4> kOb1TagsThatMatch{
     MCA_BTL_TAG_PML + 1, MCA_BTL_TAG_PML + 2, MCA_BTL_TAG_PML + 3, MCA_BTL_TAG_PML + 10};
 
+// The leading fields of a send request.
+struct Ob1Send {
+  mca_pml_base_request_t base;
+  const void* copy;  // In the attached buffer, or else the user's address.
+  size_t bytes;
+  mca_pml_base_send_mode_t mode;
+};
+
 // The leading fields of the record of one get or put into a receive's buffer.
 struct Ob1Transfer {
   opal_free_list_item_t item;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <span>
+#include <utility>
 
 #include "mca/compat/open_mpi.hpp"
 
@@ -19,6 +20,13 @@ inline bool is_complete(const ompi_request_t& request) {
 inline void complete(ompi_request_t& request) {
   std::atomic_thread_fence(std::memory_order_release);  // Pairs with is_complete.
   ompi_request_complete(&request, true);
+}
+
+// For a request of ob1, which recycles them with the wrapper in place. Relaxed: every thread stores the same.
+inline void wrap_cancel(ompi_request_t& request, ompi_request_cancel_fn_t wrapper,
+                        std::atomic<ompi_request_cancel_fn_t>& wrapped) {
+  if (request.req_cancel != wrapper)
+    wrapped.store(std::exchange(request.req_cancel, wrapper), std::memory_order_relaxed);
 }
 
 // The body of a req_start: it may be given requests of other kinds, which differ in their req_free.

@@ -14,6 +14,7 @@
 #include "mca/compat/modex.hpp"
 #include "mca/compat/placement.hpp"
 #include "mca/patches/buffered_restart.hpp"
+#include "mca/patches/buffered_to_dead.hpp"
 #include "mca/patches/ob1_cancel.hpp"
 #include "mca/patches/ofi_cancel.hpp"
 #include "mca/patches/ofi_matched_receive.hpp"
@@ -183,6 +184,7 @@ void Runtime::join(std::span<opal_proc_t*> processes) {
   mend_ob1_cancel();
   mend_ucx_endpoints();
   mend_request_errors();
+  mend_buffered_sends_to_dead();
   mend_buffered_restarts();
   mend_ofi_cancel();
   mend_ofi_matched_receives();

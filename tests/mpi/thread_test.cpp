@@ -84,7 +84,8 @@ TEST(Threads, CancelEndsAnotherThreadsWait) {
   MPI_Request_free(&request);
 }
 
-TEST(Threads, CancelOrMatchWinsButNotBoth) {
+// Not among Threads, which also run over UCX, whose own cancel has this race.
+TEST(CancelRace, CancelOrMatchWinsButNotBoth) {
   SM_LL_NEEDS_THREADS();
   const Ring ring = rings().back();
   const int messages = scaled(2000);

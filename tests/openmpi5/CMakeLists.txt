@@ -39,7 +39,7 @@ set_target_properties(mca_accelerator_fake PROPERTIES PREFIX "" LIBRARY_OUTPUT_D
 
 add_custom_target(components DEPENDS mca_btl_sm_ll mca_pml_sm_ll mca_coll_sm_ll)
 add_custom_target(tested DEPENDS components mca_btl_openib mpi_tests sessions dead_peer exit_handlers
-                  mca_accelerator_fake)
+                  mca_accelerator_fake preempt_at_unlock)
 add_custom_target(benchmarked DEPENDS components sm_ll-mpibench)
 
 # Each job must exit with 0 and print nothing.
@@ -67,7 +67,7 @@ set(brief ${program} --gtest_filter=Modes.*:Collectives.Plain:Errors.*:Restarts.
 add_check(fault_tolerance ${launch} --with-ft ulfm -n 2 ${brief} --nonzero=btl_messages
           --zero=lane_messages,shared_collectives,message_collectives)
 # Ranks that yield offer each other no part of a copy. The launcher may never end MPI_Finalize's fence after a death.
-foreach(scenario sender receiver persistent buffered)
+foreach(scenario sender receiver persistent buffered restarted)
   add_check(dead_peer.${scenario} ${tree}/tests/mpi/scenarios/says "rank 0 has survived" ${launch} --with-ft ulfm
             --mca mpi_yield_when_idle 0 --mca async_mpi_finalize 1 -n 2 $<TARGET_FILE:dead_peer> ${scenario})
 endforeach()
@@ -93,5 +93,5 @@ set(with_gpu SYSTEM_DEFAULT:${PROJECT_BINARY_DIR}/sm_ll/lib/sm_ll/components:${P
 add_check(one_gpu ${scenarios}/says "because rank 1 uses a GPU" ${launch} ${lane_off} -n 2 ${scenarios}/odd_rank 1
           OMPI_MCA_opal_mca_base_component_path=${with_gpu} ${program} --gtest_filter=Modes.*:Collectives.Plain
           --scale=0.1 ${by_btl} --zero=single_copy_bytes,pipelined_bytes,shared_collectives)
-set_property(TEST mpi.requests mpi.network.ob1.truncation mpi.network.ucx mpi.network.ucx.threads mpi.network.cm
+set_property(TEST mpi.requests mpi.network.ob1.truncation mpi.network.ucx mpi.network.ucx.threads mpi.network.cm mpi.cancel_race.network
              mpi.network.ucx.first_sends mpi.choice.only_ucx mpi.odd_rank.collectives DIRECTORY ${tree}/tests/mpi APPEND PROPERTY LABELS openmpi5)

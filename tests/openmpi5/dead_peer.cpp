@@ -34,8 +34,6 @@ void require_death(int error) {
   require(error_class == MPIX_ERR_PROC_FAILED, "the call did not report the death");
 }
 
-void report_survival() { std::fprintf(stderr, "rank %d has survived\n", rank); }
-
 ssize_t copy_or_die(long call, pid_t pid, const iovec* local, size_t locals, const iovec* remote,
                     size_t remotes) {
   if (call == fatal_call && local->iov_len >= kLarge / 4) raise(SIGKILL);
@@ -85,8 +83,8 @@ void persistent_requests() {
           "an interrupted receive did not succeed later");
 }
 
-// They end at once, until the dead rank holds all the room.
-void buffered_sends() {
+// They end at once, until the dead rank holds all the room. MPI_Finalize then waits for the attached buffer.
+void buffered_sends(bool is_persistent) {
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 1) raise(SIGKILL);
   std::array<char, 2000> data{};
@@ -96,12 +94,11 @@ void buffered_sends() {
   MPI_Bsend_init(data.data(), data.size(), MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
   int error = MPI_SUCCESS;
   while (error == MPI_SUCCESS) {
-    MPI_Start(&request);
-    error = MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (is_persistent) MPI_Start(&request);
+    error = is_persistent ? MPI_Wait(&request, MPI_STATUS_IGNORE)
+                          : MPI_Bsend(data.data(), data.size(), MPI_BYTE, 1, 0, MPI_COMM_WORLD);
   }
   require_death(error);
-  report_survival();
-  std::_Exit(EXIT_SUCCESS);  // MPI_Finalize would wait for the last one to leave the attached buffer.
 }
 
 }  // namespace
@@ -124,13 +121,14 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios{{"sender", [] { transfer_until_death(1); }},
                                                     {"receiver", [] { transfer_until_death(0); }},
                                                     {"persistent", persistent_requests},
-                                                    {"buffered", buffered_sends}};
+                                                    {"buffered", [] { buffered_sends(false); }},
+                                                    {"restarted", [] { buffered_sends(true); }}};
   require(argc == 2 && scenarios.contains(argv[1]), "no such scenario");
   MPI_Init(nullptr, nullptr);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   scenarios.at(argv[1])();
   MPI_Finalize();
-  report_survival();
+  std::fprintf(stderr, "rank %d has survived\n", rank);
 }
 #endif

@@ -29,8 +29,9 @@ add_job(network.ob1 ${scenarios}/two_hosts 2 2 ${tests} ${by_all})
 choose(tests Truncation.Writes*)
 add_job(network.ob1.truncation ${scenarios}/two_hosts 1 1 ${tests} --scale=0.02 --zero=btl_messages)
 add_library(preempt_at_unlock MODULE scenarios/preempt_at_unlock.cpp)
-set(preempted -x LD_PRELOAD=$<TARGET_FILE:preempt_at_unlock> ${program} --gtest_filter=Threads.CancelOrMatch*
+set(preempted -x LD_PRELOAD=$<TARGET_FILE:preempt_at_unlock> ${program} --gtest_filter=CancelRace.*
     --scale=0.2 --thread-multiple)
+add_job(cancel_race ${launch} -n 2 ${preempted} ${by_lane})
 add_job(cancel_race.network ${scenarios}/two_hosts 1 1 ${preempted} --zero=btl_messages)
 add_job(cancel_race.lane_off ${launch} ${lane_off} -n 2 ${preempted} ${by_btl})
 foreach(network ucx cm)
