@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(sm_ll VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Shared-memory and verbs transports for Open MPI, in bounded memory")
 

@@ -52,7 +52,7 @@ def build(prefix: Path, *link_options: str) -> Path:
         run(
             [
                 "g++",
-                "-std=c++20",
+                "-std=c++23",
                 "-O2",
                 "-falign-loops=64",  # As in CMakeLists.txt.
                 "-pthread",

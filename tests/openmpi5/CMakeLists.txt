@@ -1,7 +1,8 @@
 # The whole tree, with the tests that only Open MPI 5 can run. The script `run` configures this folder.
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 project(sm_ll_on_openmpi5 LANGUAGES C CXX)
 enable_testing()
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 set(SM_LL_PARTS "node;openib;bench" CACHE STRING "Parts to build")
@@ -23,16 +24,13 @@ set_property(TEST mpi.single_copy_denied.lane_off DIRECTORY ${tree}/tests/mpi
              APPEND PROPERTY ENVIRONMENT_MODIFICATION OMPI_MCA_pml_sm_ll_enable=set:0)
 
 add_executable(sessions sessions.cpp)
-target_compile_features(sessions PRIVATE cxx_std_20)
 target_link_libraries(sessions PRIVATE openmpi)
 
 add_executable(dead_peer dead_peer.cpp)
-target_compile_features(dead_peer PRIVATE cxx_std_20)
 target_link_libraries(dead_peer PRIVATE openmpi)
 set_target_properties(dead_peer PROPERTIES ENABLE_EXPORTS ON)
 
 add_library(mca_accelerator_fake MODULE fake_gpu.cpp)
-target_compile_features(mca_accelerator_fake PRIVATE cxx_std_20)
 target_include_directories(mca_accelerator_fake PRIVATE ${tree})
 target_link_libraries(mca_accelerator_fake PRIVATE openmpi)
 set_target_properties(mca_accelerator_fake PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY fake_gpu)
