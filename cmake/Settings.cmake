@@ -21,10 +21,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of the time goes to headers, so each target is compiled as one file. Its private names must differ.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target as one file. Off rebuilds a changed file sooner.")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # Open MPI and its hwloc may lie outside the loader's path.
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
+                    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>  # It takes an included source for a header.
                     $<$<BOOL:${SM_LL_WERROR}>:-Werror>)
 # For code on the path of a small message. Wide loads of fields that were just stored one by one stall until
 # all earlier stores are done.

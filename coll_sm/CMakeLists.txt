@@ -3,8 +3,6 @@ add_library(sm_ll_algorithms OBJECT
   agreement.cpp allgather.cpp alltoall.cpp bcast.cpp collective_buffer.cpp direct.cpp gather_scatter.cpp
   kernels.cpp operation.cpp pacer.cpp reducer.cpp reductions.cpp scans.cpp slices.cpp team.cpp tree.cpp)
 target_link_libraries(sm_ll_algorithms PUBLIC sm_ll_core)
-# In a build as one file, g++ takes the frame of a coroutine for a type that other files see.
-target_compile_options(sm_ll_algorithms PUBLIC -Wno-subobject-linkage)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Else each call's arguments are cleared by a string instruction, which waits for the last call's stores.
   target_compile_options(sm_ll_algorithms PUBLIC -mstringop-strategy=libcall)

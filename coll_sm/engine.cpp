@@ -111,9 +111,7 @@ int Engine::run(Team& team, const Work& work) {
     // Whom it waits for changes as frames arrive, and a stale answer would prove a deadlock that is none.
     waiter_.wait_until(
         operation.awaited(), [&] { return operation.is_ready(); },
-        [&] {
-          return WaitSubject{WaitSubject::Kind::collective, operation.awaited(), team.communicator};
-        });
+        [&] { return WaitSubject{WaitSubject::Kind::collective, operation.awaited(), team.communicator}; });
   } while (!operation.advance());
   // A rank that always comes last must still serve its peers.
   if (!has_waited) waiter_.take_turn();

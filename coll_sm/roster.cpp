@@ -22,11 +22,11 @@ Roster Directory::roster_of(ompi_communicator_t& communicator) {
                 .max_tag = mca_pml.pml_max_tag};
   if (OMPI_COMM_IS_INTER(&communicator)) return roster;
 
-  for (int rank = 0; LocalRank & local : roster.local_ranks) {
+  for (int rank = 0; LocalRank& local : roster.local_ranks) {
     if (const Endpoint* endpoint = runtime_.local_endpoint(mca::name_in(group, rank++)))
       local = static_cast<LocalRank>(*endpoint->local_rank);
   }
-  if (std::ranges::count(roster.local_ranks, kNotLocal) == 0) {
+  if (!std::ranges::contains(roster.local_ranks, kNotLocal)) {
     roster.has_unexpected_limit = runtime_.has_lane && mca::has_common_context_id(communicator);
   } else if (!find_node_leaders(group, roster.node_leaders)) {
     std::iota(roster.node_leaders.begin(), roster.node_leaders.end(), 0);

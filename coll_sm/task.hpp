@@ -25,9 +25,9 @@ class [[nodiscard]] Task {
       }
     };
 
-    // Defined in operation.hpp. g++ 11 would not convert an Operation to its base here.
-    static void* operator new (size_t bytes, Operation& operation, AnyArgument = {}, AnyArgument = {},
-                               AnyArgument = {}, AnyArgument = {}, AnyArgument = {});
+    // Defined in operation.hpp.
+    static void* operator new(size_t bytes, Operation& operation, AnyArgument = {}, AnyArgument = {},
+                              AnyArgument = {}, AnyArgument = {}, AnyArgument = {});
     static void operator delete(void* frame) { Scratch::give_back(frame); }
 
     Task get_return_object() { return Task(std::coroutine_handle<promise_type>::from_promise(*this)); }

@@ -7,7 +7,7 @@ namespace sm_ll::coll {
 namespace {
 
 CollectivePlan plan_for(const Roster& roster, size_t max_body) {
-  const bool is_on_one_node = std::ranges::count(roster.local_ranks, kNotLocal) == 0;
+  const bool is_on_one_node = !std::ranges::contains(roster.local_ranks, kNotLocal);
   return plan_collectives({roster.local_ranks.size(), is_on_one_node, roster.is_oversubscribed, max_body});
 }
 

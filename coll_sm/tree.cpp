@@ -20,7 +20,7 @@ void name_by_lowest_rank(std::vector<Domains>& all) {
   std::pmr::map<Domains, int> lowest(&memory);
   Domains last{kAny, kAny, kAny};
   Domains renamed{};
-  for (int rank = 0; Domains & its : all) {
+  for (int rank = 0; Domains& its : all) {
     const auto name = [&](const Domains& domain) { return lowest.try_emplace(domain, rank).first->second; };
     if (std::exchange(last, its) != its)
       renamed = {name({its[0], kAny, kAny}), name({its[0], its[1], kAny}), name(its)};

@@ -30,7 +30,7 @@ std::error_code add_segments_of(pid_t process, Segments& segments) {
     if (link_error == std::errc::permission_denied) return link_error;
     if (target != "/memfd:sm_ll (deleted)") continue;
     FileDescriptor file(checked(open(entry->path().c_str(), O_RDWR | O_CLOEXEC), entry->path()));
-    struct stat facts {};
+    struct stat facts{};
     checked(fstat(file.get(), &facts), entry->path());
     if (facts.st_size != 0)
       segments.try_emplace(facts.st_ino, std::move(file), static_cast<size_t>(facts.st_size));

@@ -23,7 +23,7 @@ constexpr int kExitProblem = 1;
 constexpr int kExitNoAnswer = 2;
 
 bool has_problem(const std::vector<Finding>& findings) {
-  return std::ranges::count(findings, Status::problem, &Finding::status) != 0;
+  return std::ranges::contains(findings, Status::problem, &Finding::status);
 }
 
 std::vector<Finding> examine(uint32_t ranks) {
@@ -72,7 +72,7 @@ void print_json(const std::vector<Finding>& findings, bool is_usable) {
   std::cout << report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
 }
 
-int run(int argc, char** argv) {
+int run_command_line(int argc, char** argv) {
   uint32_t ranks = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxLocalRanks);
   bool wants_json = false;
   pid_t process = 0;
@@ -105,7 +105,7 @@ int run(int argc, char** argv) {
 }  // namespace sm_ll::info
 
 int main(int argc, char** argv) try {
-  return sm_ll::info::run(argc, argv);
+  return sm_ll::info::run_command_line(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "sm_ll-info: " << error.what() << '\n';
   return sm_ll::info::kExitNoAnswer;

@@ -81,7 +81,7 @@ void OpenMpi::read(const std::string& line) {
 
   std::string text;
   std::getline(stream, text);
-  if (text.find(':') != std::string::npos) CLI::detail::remove_quotes(text);  // Quoted only then.
+  if (text.contains(':')) CLI::detail::remove_quotes(text);  // Quoted only then.
   if (field == "value") parameters_[name].value = text;
   if (field == "source") parameters_[name].source = text;
   if (field == "help") parameters_[name].help = text;

@@ -14,9 +14,7 @@ namespace {
 
 constexpr size_t kMaxTypos = 3;
 
-bool is_ours(const std::string& name) {
-  return name.find("sm_ll") != std::string::npos || name.starts_with("btl_openib_");
-}
+bool is_ours(const std::string& name) { return name.contains("sm_ll") || name.starts_with("btl_openib_"); }
 
 // Levenshtein's.
 size_t distance(const std::string& from, const std::string& to) {

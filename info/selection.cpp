@@ -53,8 +53,7 @@ Finding components(const OpenMpi& open_mpi) {
     if (!is_there(own_components() / kBtlFile)) {
       return found(Status::problem, "this build has no BTL sm_ll", "Build again with node in SM_LL_PARTS.");
     }
-    const bool is_cut_off =
-        !missing.empty() && open_mpi.text(kPath).find(own_components()) != std::string::npos;
+    const bool is_cut_off = !missing.empty() && open_mpi.text(kPath).contains(own_components().string());
     const std::string stop = is_cut_off ? ", which ends at the missing folder " + missing : "";
     return found(Status::problem, "sm_ll is not on Open MPI's component path" + stop, source_env_sh());
   }

@@ -118,8 +118,7 @@ void PortCache::expire_waiters(Time now) {
       [&](const FairQueue::Turn& turn) {
         const auto job = jobs_.find(turn.key);
         if (job == jobs_.end()) return false;
-        return turn.who == kLateReports ||
-               std::ranges::count(job->second.waiters, turn.who, &Waiter::who) > 0;
+        return turn.who == kLateReports || std::ranges::contains(job->second.waiters, turn.who, &Waiter::who);
       },
       now);
   std::erase_if(no_path_until_, [&](const auto& entry) { return entry.second <= now; });

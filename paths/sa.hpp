@@ -20,7 +20,7 @@ struct PortState {
   bool active = false;
   std::vector<std::uint16_t> pkeys;
 
-  bool holds(unsigned pkey) const { return std::ranges::find(pkeys, pkey) != pkeys.end(); }
+  bool holds(unsigned pkey) const { return std::ranges::contains(pkeys, pkey); }
 
   // The port's key for that partition: the one asked for, else the one of the other membership.
   std::optional<std::uint16_t> own_pkey(std::uint16_t pkey) const {

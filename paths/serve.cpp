@@ -33,7 +33,7 @@ void make_directories(const std::string& directory) {
 // The directory is ours while the result is open.
 FileDescriptor claim(const std::string& directory) {
   make_directories(directory);
-  struct stat status {};
+  struct stat status{};
   checked(stat(directory.c_str(), &status), "cannot use " + directory);
   if ((status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH) {
     throw std::runtime_error("any user could replace the table in " + directory + ": chmod o-w it");

@@ -19,8 +19,8 @@ namespace {
 
 std::optional<Mapping> map_if_sound(const std::string& directory) {
   const FileDescriptor file(::open((directory + "/table").c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
-  struct stat folder {};
+  struct stat status{};
+  struct stat folder{};
   if (!file || fstat(file.get(), &status) != 0 || stat(directory.c_str(), &folder) != 0) return {};
 
   const bool trusted = status.st_uid == 0 || status.st_uid == geteuid() || status.st_uid == folder.st_uid;

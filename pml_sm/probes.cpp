@@ -86,13 +86,9 @@ void install_probes(mca_pml_base_module_t& table) {
     return wait({{rank, tag}, communicator, nullptr, status});
   };
   table.pml_improbe = [](int rank, int tag, Communicator communicator, int* found, ompi_message_t** handle,
-                         Status status) {
-    return test({{rank, tag}, communicator, handle, status}, found);
-  };
+                         Status status) { return test({{rank, tag}, communicator, handle, status}, found); };
   table.pml_mprobe = [](int rank, int tag, Communicator communicator, ompi_message_t** handle,
-                        Status status) {
-    return wait({{rank, tag}, communicator, handle, status});
-  };
+                        Status status) { return wait({{rank, tag}, communicator, handle, status}); };
 }
 
 }  // namespace sm_ll::lane

@@ -20,7 +20,7 @@ using Mode = mca_pml_base_send_mode_t;
   const std::lock_guard guard(node.lock());
   if (!may_send_eager(to, node.local_rank())) return false;
   const Envelope envelope = call.envelope();
-  const auto fill = [&](std::byte * place, Stores stores) __attribute__((always_inline)) {
+  const auto fill = [&](std::byte* place, Stores stores) __attribute__((always_inline)) {
     copy_bytes(place, call.buffer.start(), bytes, stores);
   };
   if (!to.sender->try_send_boxed(to, {Kind::lane, Tag::eager}, head_bytes(envelope), bytes, fill))
@@ -76,9 +76,8 @@ using Mode = mca_pml_base_send_mode_t;
   if (!locked || !may_send_eager(*to, node.local_rank())) return false;
   const Envelope envelope = call.envelope();
   const std::byte* data = call.buffer.start();
-  const auto fill = [=](std::byte * place, Stores) __attribute__((always_inline)) {
-    copy_bytes(place, data, bytes);
-  };
+  const auto fill = [=](std::byte* place, Stores)
+                        __attribute__((always_inline)) { copy_bytes(place, data, bytes); };
   if (!to->sender->try_send_in_cell(*to, {Kind::lane, Tag::eager}, head_bytes(envelope), bytes, fill))
     return false;
   ++mca::counters.lane_messages;

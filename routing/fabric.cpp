@@ -124,8 +124,7 @@ void Fabric::set_compute_hosts(std::span<const Guid> guids) {
 
 std::string printable(std::string_view text) {
   std::string result(text);
-  std::ranges::replace_if(
-      result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
   return result;
 }
 

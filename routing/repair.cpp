@@ -84,7 +84,7 @@ class Repair {
 
   // Gives its balanced path to every pair whose path in `judged` crosses one of the links.
   bool adopt_paths(const Tables& judged, const LinkSet& links) {
-    if (std::ranges::count(links, 1) == 0) return false;
+    if (!std::ranges::contains(links, 1)) return false;
     bool moved = false;
     Tracer tracer(fabric_);
     for_each_host_lid(fabric_, [&](const Host& host, Lid lid) {

@@ -81,7 +81,7 @@ std::optional<std::string_view> Lines::read_line() {
   if (length == 0) return std::nullopt;
   ++number_;
   const std::string_view line(buffer_.data(), stream_.good() ? length - 1 : length);
-  if (line.find('\0') != std::string_view::npos) fail(number_, "this is not ASCII or UTF-8 text");
+  if (line.contains('\0')) fail(number_, "this is not ASCII or UTF-8 text");
   if (line.find_first_not_of(" \t\r", line.find('\r')) != std::string_view::npos) {
     fail(number_, "a carriage return without a line feed; save the file with LF or CRLF line ends");
   }
@@ -114,7 +114,7 @@ std::optional<Scanner> Lines::next() {
 
 void Lines::reject(std::string_view expected) const {
   constexpr std::size_t kShown = 80;
-  const bool coloured = line_.find("\x1B[") != std::string::npos;
+  const bool coloured = line_.contains("\x1B[");
   fail(number_, "expected {} in \"{}\"{}", expected, printable(Scanner(line_).rest().substr(0, kShown)),
        coloured        ? "; save the file without the terminal's colour codes"
        : stream_.eof() ? "; is the file cut off?"

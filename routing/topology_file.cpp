@@ -26,9 +26,9 @@ bool take_lid_and_lmc(Scanner& text, Address& address) {
   return true;
 }
 
-class Parser {
+class TopologyParser {
  public:
-  explicit Parser(std::istream& stream) : lines_(stream, kMaxTopologyMib) {}
+  explicit TopologyParser(std::istream& stream) : lines_(stream, kMaxTopologyMib) {}
 
   Fabric run() {
     while (auto line = lines_.next()) parse_line(*line);
@@ -157,6 +157,6 @@ class Parser {
 
 }  // namespace
 
-Fabric read_topology(std::istream& stream) { return Parser(stream).run(); }
+Fabric read_topology(std::istream& stream) { return TopologyParser(stream).run(); }
 
 }  // namespace sm_ll::routing

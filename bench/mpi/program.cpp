@@ -49,7 +49,7 @@ int run_program(int argc, char** argv, Catalog catalog) try {
   if (options.action == Options::Action::kList) print_list(options.cases);
   if (options.action != Options::Action::kRun) return 0;
 
-  if (std::ranges::count(options.cases, kInitCase, &Case::name) > 0) {
+  if (std::ranges::contains(options.cases, kInitCase, &Case::name)) {
     const double start = now();
     start_mpi(options.thread_multiple);
     init_seconds = now() - start;

@@ -13,7 +13,7 @@
 namespace sm_ll::bench {
 namespace {
 
-constexpr int kData = 1;
+constexpr int kMainTag = 1;
 constexpr int kOtherTag = 2;
 constexpr int kRegularMessages = 20;  // past the 16 after which vader gives a pair a fast box
 
@@ -34,8 +34,8 @@ void talk_to_everyone(const Trial& trial, int bytes, int rounds) {
     for (int shift = 1; shift < trial.ranks; ++shift) {
       const int from = (trial.rank + trial.ranks - shift) % trial.ranks;
       const int to = (trial.rank + shift) % trial.ranks;
-      MPI_Irecv(in.at(from * bytes), bytes, MPI_BYTE, from, kData, trial.comm, &requests.emplace_back());
-      MPI_Isend(out.at(), bytes, MPI_BYTE, to, kData, trial.comm, &requests.emplace_back());
+      MPI_Irecv(in.at(from * bytes), bytes, MPI_BYTE, from, kMainTag, trial.comm, &requests.emplace_back());
+      MPI_Isend(out.at(), bytes, MPI_BYTE, to, kMainTag, trial.comm, &requests.emplace_back());
     }
     wait_asleep(requests);
   }
@@ -58,8 +58,8 @@ void footprint(Trial& trial) {
   const Buffer out(kMiB, Origin{trial.rank});
   Buffer in(kMiB);
   std::array<MPI_Request, 2> requests{};
-  MPI_Irecv(in.at(), kMiB, MPI_BYTE, trial.previous, kData, trial.comm, &requests[0]);
-  MPI_Isend(out.at(), kMiB, MPI_BYTE, trial.next, kData, trial.comm, &requests[1]);
+  MPI_Irecv(in.at(), kMiB, MPI_BYTE, trial.previous, kMainTag, trial.comm, &requests[0]);
+  MPI_Isend(out.at(), kMiB, MPI_BYTE, trial.next, kMainTag, trial.comm, &requests[1]);
   wait_asleep(requests);
   require_intact(in.take({trial.previous}));
   record_memory(trial);
@@ -103,9 +103,9 @@ void flood(Trial& trial, Call call) {
 void flood_sends(Trial& trial) {
   Buffer buffer(trial.bytes, Origin{trial.rank});
   flood(trial, [&] {
-    if (trial.rank == 0) MPI_Send(buffer.at(), trial.bytes, MPI_BYTE, 1, kData, trial.comm);
+    if (trial.rank == 0) MPI_Send(buffer.at(), trial.bytes, MPI_BYTE, 1, kMainTag, trial.comm);
     if (trial.rank == 1)
-      MPI_Recv(buffer.at(), trial.bytes, MPI_BYTE, 0, kData, trial.comm, MPI_STATUS_IGNORE);
+      MPI_Recv(buffer.at(), trial.bytes, MPI_BYTE, 0, kMainTag, trial.comm, MPI_STATUS_IGNORE);
   });
   require_intact(buffer.take({0}));
 }
@@ -125,7 +125,7 @@ void last_wanted_first(Trial& trial) {
   Buffer buffer(kSends * bytes, Origin{trial.rank});
   std::vector<MPI_Request> requests;
   requests.reserve(kSends);
-  const auto tag = [](int i) { return i == kSends - 1 ? kOtherTag : kData; };
+  const auto tag = [](int i) { return i == kSends - 1 ? kOtherTag : kMainTag; };
   MPI_Barrier(trial.comm);
   const double start = now();
   for (int i = 0; i < kSends; ++i) {
@@ -155,8 +155,8 @@ void idle(Trial& trial, Meet meet) {
 
 void idle_in_receive(Trial& trial) {
   idle(trial, [&] {
-    if (trial.rank == 0) MPI_Send(nullptr, 0, MPI_BYTE, 1, kData, trial.comm);
-    if (trial.rank == 1) MPI_Recv(nullptr, 0, MPI_BYTE, 0, kData, trial.comm, MPI_STATUS_IGNORE);
+    if (trial.rank == 0) MPI_Send(nullptr, 0, MPI_BYTE, 1, kMainTag, trial.comm);
+    if (trial.rank == 1) MPI_Recv(nullptr, 0, MPI_BYTE, 0, kMainTag, trial.comm, MPI_STATUS_IGNORE);
   });
 }
 

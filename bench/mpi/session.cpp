@@ -65,7 +65,7 @@ void wait_asleep_for_all() {
   wait_asleep({&request, 1}, std::chrono::milliseconds(10));
 }
 
-double median(std::span<Sample> samples, double Sample::*field) {
+double median(std::span<Sample> samples, double Sample::* field) {
   std::ranges::sort(samples, {}, field);
   return samples[samples.size() / 2].*field;
 }

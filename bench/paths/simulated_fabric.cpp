@@ -55,7 +55,7 @@ SimulatedFabric::Cost SimulatedFabric::run_job(Pattern pattern, std::size_t rank
       --ranks[host][who.client].open;
     }
     bool waiting = false;
-    for (std::size_t client = 0; Rank & rank : ranks[host]) {
+    for (std::size_t client = 0; Rank& rank : ranks[host]) {
       for (; rank.next < rank.end && rank.open < kRequestWindow; ++rank.next) {
         const PathKey key = node.key_to((host + rank.next) % nodes_.size(), pkey);
         if (!node.writer.table().find(key).empty()) continue;

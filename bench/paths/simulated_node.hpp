@@ -45,8 +45,7 @@ class ScratchDirectory {
 class SimulatedNode : private SaLink {
  public:
   SimulatedNode(std::size_t host, std::size_t hosts, std::uint8_t lmc = 0)
-      : cache(
-            writer, *this, [this](auto& who, auto& message) { answers.emplace_back(who, message); }, host) {
+      : cache(writer, *this, [this](auto& who, auto& message) { answers.emplace_back(who, message); }, host) {
     for (std::size_t other = 0; other < hosts; ++other) lids.push_back((other + 1) << lmc);
     port = {.gid = host_gid(host),
             .lid = static_cast<std::uint16_t>(lids[host]),

@@ -92,7 +92,7 @@ std::string WaitGraph::describe_deadlock() const {
   constexpr size_t kMaxRanks = 8;
   std::vector<uint32_t> shown;
   const auto show = [&](uint32_t rank) {
-    if (shown.size() < kMaxRanks && std::ranges::count(shown, rank) == 0) shown.push_back(rank);
+    if (shown.size() < kMaxRanks && !std::ranges::contains(shown, rank)) shown.push_back(rank);
   };
   std::string cycles;
   for (const std::vector<uint32_t>& cycle : cycles_) {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "allocator/fragment.hpp"
 #include "channel/copy/cursor.hpp"
@@ -23,7 +24,7 @@ class Label {
   // The tag is the handler's own to interpret.
   template <class Tag>
   constexpr Label(Kind kind, Tag tag)
-      : bits_(static_cast<uint16_t>(static_cast<unsigned>(kind) << 8 | static_cast<uint8_t>(tag))) {}
+      : bits_(static_cast<uint16_t>(std::to_underlying(kind) << 8 | static_cast<uint8_t>(tag))) {}
   explicit constexpr Label(uint16_t bits) : bits_(bits) {}
 
   uint8_t tag() const { return static_cast<uint8_t>(bits_); }
@@ -31,8 +32,8 @@ class Label {
   Storage storage() const { return static_cast<Storage>(bits_ >> 12 & 3); }
   Stores stores() const { return static_cast<Stores>(bits_ >> 14); }
   Label with(Storage storage, Stores stores) const {
-    return Label(static_cast<uint16_t>(bits_ | static_cast<unsigned>(storage) << 12 |
-                                       static_cast<unsigned>(stores) << 14));
+    return Label(
+        static_cast<uint16_t>(bits_ | std::to_underlying(storage) << 12 | std::to_underlying(stores) << 14));
   }
   bool is(Label other) const { return (bits_ & 0xfff) == other.bits_; }
   uint16_t bits() const { return bits_; }

@@ -25,11 +25,10 @@ class Receiver {
     int delivered = 0;
     for (size_t index = 0, watched = next_watched(); index < watched; ++index) {
       Endpoint& from = *boxes_[index];
-      delivered += take_from_box(
-          from, [&](const Message& message) __attribute__((always_inline)) {
-            deliver(from, message);
-            return true;
-          });
+      delivered += take_from_box(from, [&](const Message& message) __attribute__((always_inline)) {
+        deliver(from, message);
+        return true;
+      });
     }
     // So that a sender on the list gets about as many turns as one with a box.
     for (size_t turns = senders_.size() - boxes_.size(); turns > 0 && has_listed(); --turns) {
@@ -55,11 +54,10 @@ class Receiver {
     const size_t watched = next_watched();
     for (size_t left = watched; left > 0 && found == Found::nothing; --left) {
       if (++turn_ >= watched) turn_ = 0;
-      take_from_box(
-          *boxes_[turn_], [&](const Message& message) __attribute__((always_inline)) {
-            found = take(message) ? Found::wanted : Found::other;
-            return found == Found::wanted;
-          });
+      take_from_box(*boxes_[turn_], [&](const Message& message) __attribute__((always_inline)) {
+        found = take(message) ? Found::wanted : Found::other;
+        return found == Found::wanted;
+      });
     }
     return found;
   }

@@ -125,8 +125,7 @@ std::optional<std::string> fingerprint_mismatch() {
 
   std::optional<std::string> difference = layout_difference();
   // A vendor's patches can change what a field means without changing a size.
-  if (!difference &&
-      std::string_view(banner.data()).find("package: " OPAL_PACKAGE_STRING ",") == std::string_view::npos) {
+  if (!difference && !std::string_view(banner.data()).contains("package: " OPAL_PACKAGE_STRING ",")) {
     difference = "it is \"" + std::string(between(banner.data(), "package: ", ", ident")) +
                  "\", not \"" OPAL_PACKAGE_STRING "\"";
   }

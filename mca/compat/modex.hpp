@@ -27,15 +27,15 @@ bool fetch_bytes(const mca_base_component_2_1_0_t& component, ProcessName proces
 
 // Call before a PML has been selected.
 template <class Record>
-requires std::is_trivially_copyable_v<Record>
+  requires std::is_trivially_copyable_v<Record>
 void publish(const mca_base_component_2_1_0_t& component, const Record& record) {
   publish_bytes(component, std::as_bytes(std::span(&record, 1)));
 }
 
 // Empty if that process published nothing, or a record of another size.
 template <class Record>
-requires std::is_trivially_copyable_v<Record> std::optional<Record> fetch(
-    const mca_base_component_2_1_0_t& component, ProcessName process) {
+  requires std::is_trivially_copyable_v<Record>
+std::optional<Record> fetch(const mca_base_component_2_1_0_t& component, ProcessName process) {
   Record record{};
   if (!fetch_bytes(component, process, std::as_writable_bytes(std::span(&record, 1)))) return std::nullopt;
   return record;

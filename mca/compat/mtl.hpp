@@ -14,7 +14,7 @@ namespace sm_ll::mca {
 
 // Puts `ours` in the place of a function of mtl ofi, if that runs. Its table outlives a session.
 template <class Function>
-void replace_in_ofi(Function mca_mtl_base_module_t::*member, Function ours, Function& stock) {
+void replace_in_ofi(Function mca_mtl_base_module_t::* member, Function ours, Function& stock) {
   if (selected_pml() != "cm" ||
       ompi_mtl_base_selected_component->mtl_version.mca_component_name != std::string_view("ofi"))
     return;

@@ -63,7 +63,7 @@ struct Allowed {
     if (heading == std::string::npos) return std::nullopt;
     const std::string description = help.substr(heading + kHeading.size());
     if (description.starts_with(kFlag)) return Allowed{.is_flag = true};
-    Allowed allowed{.is_flag = description.find(kLevel) != std::string::npos};
+    Allowed allowed{.is_flag = description.contains(kLevel)};
     std::istringstream words(description);
     std::string word;
     if (!(words >> allowed.least >> word >> allowed.most)) return std::nullopt;

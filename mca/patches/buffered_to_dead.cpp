@@ -11,7 +11,7 @@
 namespace sm_ll::mca {
 namespace {
 
-mca_pml_base_module_t ob1;
+mca_pml_base_module_t ob1_calls;
 std::atomic<ompi_request_cancel_fn_t> ob1_cancel_send = nullptr;
 
 // Fault tolerance ends a send by cancelling it.
@@ -31,7 +31,7 @@ int give_back_and_cancel(ompi_request_t* request, int flag) {
 template <auto kMake>
 int make_send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
               mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator, ompi_request_t** handle) {
-  const int error = (ob1.*kMake)(buffer, count, type, rank, tag, mode, communicator, handle);
+  const int error = (ob1_calls.*kMake)(buffer, count, type, rank, tag, mode, communicator, handle);
   if (error == OMPI_SUCCESS && mode == MCA_PML_BASE_SEND_BUFFERED && *handle != &ompi_request_empty)
     wrap_cancel(**handle, give_back_and_cancel, ob1_cancel_send);
   return error;
@@ -40,7 +40,7 @@ int make_send(const void* buffer, size_t count, ompi_datatype_t* type, int rank,
 int send_by_request(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
                     mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator) {
   if (mode != MCA_PML_BASE_SEND_BUFFERED)
-    return ob1.pml_send(buffer, count, type, rank, tag, mode, communicator);
+    return ob1_calls.pml_send(buffer, count, type, rank, tag, mode, communicator);
   ompi_request_t* request = nullptr;
   int error = make_send<&mca_pml_base_module_t::pml_isend>(buffer, count, type, rank, tag, mode, communicator,
                                                            &request);
@@ -54,7 +54,7 @@ int send_by_request(const void* buffer, size_t count, ompi_datatype_t* type, int
 
 void mend_buffered_sends_to_dead() {
   if (selected_pml() != "ob1" || !has_fault_tolerance()) return;
-  ob1 = mca_pml;
+  ob1_calls = mca_pml;
   mca_pml.pml_send = send_by_request;
   mca_pml.pml_isend = make_send<&mca_pml_base_module_t::pml_isend>;
   mca_pml.pml_isend_init = make_send<&mca_pml_base_module_t::pml_isend_init>;

@@ -13,7 +13,7 @@ constexpr int kMaxRanksWithoutVote = 32;
 constexpr int kVoteTag = -12;  // That of Open MPI's allreduce, which nobody can have called yet.
 
 struct PartName {
-  bool ModexRecord::*is_wanted;
+  bool ModexRecord::* is_wanted;
   const char* work;
   const char* other_causes;
 };

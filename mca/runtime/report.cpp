@@ -9,7 +9,7 @@ namespace {
 
 struct Entry {
   const char* name;
-  uint64_t Counters::*value;
+  uint64_t Counters::* value;
   const char* help;
   CounterClass counter_class = CounterClass::count;
 };

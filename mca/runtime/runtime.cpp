@@ -37,7 +37,7 @@ mca_pml_base_module_add_procs_fn_t stock_add_procs = nullptr;
 uint64_t host_identity() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  struct stat network {};
+  struct stat network{};
   stat("/proc/self/ns/net", &network);
   return std::hash<std::string>()(boot + " " + std::to_string(network.st_ino) + " " + host_name());
 }

@@ -48,7 +48,7 @@ class Summary {
     for (const RankFigures& rank : ranks_) total += std::invoke(figure, rank);
     return total;
   }
-  uint64_t sum(uint64_t Counters::*counter) const {
+  uint64_t sum(uint64_t Counters::* counter) const {
     return sum([&](const RankFigures& rank) { return rank.counters.*counter; });
   }
   const RankFigures& most(auto figure) const { return *std::ranges::max_element(ranks_, {}, figure); }

@@ -52,8 +52,7 @@ std::vector<uint16_t> pkeys() {
 
 bool strikes(const std::string& fault) {
   static std::set<std::string> spent;
-  if (variable("PRELOAD_FAULTS").find(fault) == std::string::npos || !spent.insert(fault).second)
-    return false;
+  if (!variable("PRELOAD_FAULTS").contains(fault) || !spent.insert(fault).second) return false;
   std::fprintf(stderr, "preload: fault %s\n", fault.c_str());
   return true;
 }

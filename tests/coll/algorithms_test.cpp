@@ -183,7 +183,7 @@ TEST(Algorithms, CountsThatDifferGiveAnErrorAndLeaveNothingBehind) {
         const Case its(kind, ranks, count, root, odd_rank, odd_count);
         const std::vector<int> errors = simulation.run(its.algorithm(), its.calls);
         const bool has_spare_room = kind == Kind::bcast && (odd_rank == root) == (odd_count < count);
-        ASSERT_EQ(std::ranges::count(errors, MPI_ERR_TRUNCATE) == 0, has_spare_room);
+        ASSERT_EQ(!std::ranges::contains(errors, MPI_ERR_TRUNCATE), has_spare_room);
         ASSERT_TRUE(!has_spare_room || odd_rank == root || its.wrong_rank() == -1);
       }
     }

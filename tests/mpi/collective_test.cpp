@@ -140,7 +140,7 @@ TEST(Collectives, ManyNonblockingOnesAtOnce) {
   constexpr size_t kCalls = 200;
   std::vector<std::vector<int>> values;
   std::vector<MPI_Request> requests(kCalls);
-  for (int call = 0; MPI_Request & request : requests) {
+  for (int call = 0; MPI_Request& request : requests) {
     const int count = call % 20 == 0 ? 20'000 : call;
     int* data = values.emplace_back(static_cast<size_t>(count) + 1, rank_in() + call).data();
     if (call++ % 2 == 0) {
@@ -319,7 +319,7 @@ TEST(Intercommunicators, Collectives) {
   MPI_Barrier(inter);
 }
 
-constexpr int kTags = 1 << 17;  // Under UCX.
+constexpr int kTagsUnderUcx = 1 << 17;
 
 // The kept one overlaps each that could get its tag again, in either order. Tags matter between nodes.
 TEST(ManyPersistentCollectives, NeverShareATag) {
@@ -332,9 +332,9 @@ TEST(ManyPersistentCollectives, NeverShareATag) {
     (payloads.at(index).data(), kBytes, MPI_BYTE, 0, comm, MPI_INFO_NULL, &requests[index]);
   };
   make(0);
-  for (int made = 1; made < 2 * kTags + 4; ++made) {
+  for (int made = 1; made < 2 * kTagsUnderUcx + 4; ++made) {
     make(1);
-    if ((made + 4) % kTags < 8) {
+    if ((made + 4) % kTagsUnderUcx < 8) {
       for (size_t turn = 0; turn < 2; ++turn) {
         const size_t index = rank_in() == 0 ? turn : 1 - turn;
         if (rank_in() == 0)
@@ -355,7 +355,7 @@ TEST(ManyPersistentCollectives, GiveAnErrorIfAllTagsAreHeld) {
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   std::vector<MPI_Request> requests;
   const auto make = [&] { return SM_LL_PERSISTENT(Barrier)(comm, MPI_INFO_NULL, &requests.emplace_back()); };
-  while (requests.size() < kTags) ASSERT_EQ(make(), MPI_SUCCESS);
+  while (requests.size() < kTagsUnderUcx) ASSERT_EQ(make(), MPI_SUCCESS);
   for (const bool frees : {rank_in() == 0, rank_in() != 0}) {
     EXPECT_NE(make(), MPI_SUCCESS);
     requests.pop_back();

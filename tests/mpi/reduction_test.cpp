@@ -33,18 +33,18 @@ Located<Value, Index> operand(uint64_t key, Located<Value, Index>* /*type*/) {
 }
 
 // Enough for the vector loops and their tails.
-constexpr int kCount = 131;
+constexpr int kOperands = 131;
 
 template <class T, class Combine>
 void check(MPI_Datatype type, MPI_Op operation, MPI_Comm inter, Combine combine) {
-  using Values = std::array<T, kCount>;
+  using Operands = std::array<T, kOperands>;
   const auto values_of = [](int rank) {
-    Values values;
-    for (int index = 0; T & value : values) value = operand(key_of(rank, index++), &value);
+    Operands values;
+    for (int index = 0; T& value : values) value = operand(key_of(rank, index++), &value);
     return values;
   };
   const auto reduced = [&](int first, int end, int stride) {
-    Values result = values_of(first);
+    Operands result = values_of(first);
     for (int rank = first + stride; rank < end; rank += stride)
       std::ranges::transform(result, values_of(rank), result.begin(), combine);
     return result;
@@ -52,22 +52,22 @@ void check(MPI_Datatype type, MPI_Op operation, MPI_Comm inter, Combine combine)
   char name[MPI_MAX_OBJECT_NAME];
   int length = 0;
   MPI_Type_get_name(type, name, &length);
-  const auto expect = [&](const Values& result, const Values& wanted, const char* call) {
+  const auto expect = [&](const Operands& result, const Operands& wanted, const char* call) {
     EXPECT_TRUE(result == wanted) << call << " of " << name << " with operation " << MPI_Op_c2f(operation);
   };
 
-  const Values own = values_of(rank_in());
-  Values result = values_of(1);
-  MPI_Reduce_local(values_of(0).data(), result.data(), kCount, type, operation);
+  const Operands own = values_of(rank_in());
+  Operands result = values_of(1);
+  MPI_Reduce_local(values_of(0).data(), result.data(), kOperands, type, operation);
   expect(result, reduced(0, 2, 1), "reduce_local");
-  MPI_Scan(own.data(), result.data(), kCount, type, operation, MPI_COMM_WORLD);
+  MPI_Scan(own.data(), result.data(), kOperands, type, operation, MPI_COMM_WORLD);
   expect(result, reduced(0, rank_in() + 1, 1), "scan");
   for (const Mode mode : kModes) {
-    call_in(mode, 1, SM_LL_FORMS(Allreduce, Iallreduce), own.data(), result.data(), kCount, type, operation,
-            MPI_COMM_WORLD);
+    call_in(mode, 1, SM_LL_FORMS(Allreduce, Iallreduce), own.data(), result.data(), kOperands, type,
+            operation, MPI_COMM_WORLD);
     expect(result, reduced(0, size_of(), 1), "allreduce");
-    call_in(mode, 1, SM_LL_FORMS(Allreduce, Iallreduce), own.data(), result.data(), kCount, type, operation,
-            inter);
+    call_in(mode, 1, SM_LL_FORMS(Allreduce, Iallreduce), own.data(), result.data(), kOperands, type,
+            operation, inter);
     expect(result, reduced(1 - rank_in() % 2, size_of(), 2), "allreduce between groups");
   }
 }
@@ -191,7 +191,7 @@ TEST(PredefinedOperationsElsewhere, AccumulateIsRightToo) {
 }
 
 // Each element is doubles at these offsets.
-std::vector<MPI_Aint> offsets;
+std::vector<MPI_Aint> sparse_offsets;
 
 double& term_at(void* base, MPI_Aint offset) {
   return *reinterpret_cast<double*>(reinterpret_cast<MPI_Aint>(base) + offset);
@@ -201,19 +201,20 @@ void require_cheap_sum(void* base, MPI_Aint extent) {
   MPI_Op add = MPI_OP_NULL;
   MPI_Op_create(
       [](void* in, void* in_out, int*, MPI_Datatype*) {
-        for (const MPI_Aint offset : offsets) term_at(in_out, offset) += term_at(in, offset);
+        for (const MPI_Aint offset : sparse_offsets) term_at(in_out, offset) += term_at(in, offset);
       },
       1, &add);
   MPI_Datatype terms = MPI_DATATYPE_NULL;
   MPI_Datatype type = MPI_DATATYPE_NULL;
-  MPI_Type_create_hindexed_block(static_cast<int>(offsets.size()), 1, offsets.data(), MPI_DOUBLE, &terms);
+  MPI_Type_create_hindexed_block(static_cast<int>(sparse_offsets.size()), 1, sparse_offsets.data(),
+                                 MPI_DOUBLE, &terms);
   MPI_Type_create_resized(terms, 0, extent, &type);
   MPI_Type_commit(&type);
-  for (const MPI_Aint offset : offsets) term_at(base, offset) = 1;
+  for (const MPI_Aint offset : sparse_offsets) term_at(base, offset) = 1;
   const int64_t before = private_bytes();
   MPI_Allreduce(MPI_IN_PLACE, base, 1, type, add, MPI_COMM_WORLD);
   EXPECT_LE(private_bytes() - before, kMiB);
-  for (const MPI_Aint offset : offsets) EXPECT_EQ(term_at(base, offset), size_of());
+  for (const MPI_Aint offset : sparse_offsets) EXPECT_EQ(term_at(base, offset), size_of());
   MPI_Type_free(&type);
   MPI_Type_free(&terms);
   MPI_Op_free(&add);
@@ -222,11 +223,11 @@ void require_cheap_sum(void* base, MPI_Aint extent) {
 TEST(UserOperations, DoNotCostByTheirTypesExtent) {
   constexpr MPI_Aint kFar = MPI_Aint{64} * kMiB;
   const std::unique_ptr<char[]> matrix(new char[4 * kFar]);
-  offsets = {0};
+  sparse_offsets = {0};
   require_cheap_sum(matrix.get(), 1024 * kFar);
-  offsets = {0, kFar, 2 * kFar, 3 * kFar};
+  sparse_offsets = {0, kFar, 2 * kFar, 3 * kFar};
   require_cheap_sum(matrix.get(), 4 * kFar);
-  offsets = {reinterpret_cast<MPI_Aint>(matrix.get()), reinterpret_cast<MPI_Aint>(matrix.get() + 8)};
+  sparse_offsets = {reinterpret_cast<MPI_Aint>(matrix.get()), reinterpret_cast<MPI_Aint>(matrix.get() + 8)};
   require_cheap_sum(MPI_BOTTOM, 16);
 }
 

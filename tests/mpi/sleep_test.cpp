@@ -42,10 +42,8 @@ TEST(Sleep, PointToPointWaits) {
   };
   int index = 0;
   int count = 0;
-  require_sleeps(
-      "MPI_Recv", [&] { receive_checked(8, 1, late); }, send);
-  require_sleeps(
-      "MPI_Send", [&] { send_checked(kMiB, 1, late); }, [] { receive_checked(kMiB, 1, 0); });
+  require_sleeps("MPI_Recv", [&] { receive_checked(8, 1, late); }, send);
+  require_sleeps("MPI_Send", [&] { send_checked(kMiB, 1, late); }, [] { receive_checked(kMiB, 1, 0); });
   require_sleeps(
       "MPI_Probe",
       [&] {

@@ -15,7 +15,7 @@ get_target_property(channel_sources sm_ll_channel SOURCES)
 function(add_sanitized_test name sanitizers)
   add_unit_test(${name} ${ARGN} ${channel_sources})
   set_target_properties(${name}_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
-  target_compile_options(${name}_test PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -Wno-subobject-linkage
+  target_compile_options(${name}_test PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   target_link_options(${name}_test PRIVATE -fsanitize=${sanitizers})
 endfunction()
@@ -29,6 +29,6 @@ target_link_options(thread_sanitizer_test PRIVATE LINKER:--wrap=mmap,--wrap=munm
 # Compiled for ThreadSanitizer but not linked with it: see shared_lines.hpp.
 add_library(counted_channel OBJECT work_test.cpp ${channel_sources} ${PROJECT_SOURCE_DIR}/pml_sm/send.cpp)
 set_target_properties(counted_channel PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
-target_compile_options(counted_channel PRIVATE -O1 -fsanitize=thread -Wno-subobject-linkage
+target_compile_options(counted_channel PRIVATE -O1 -fsanitize=thread
                        $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 add_unit_test(work shared_lines.cpp $<TARGET_OBJECTS:counted_channel>)

@@ -13,7 +13,7 @@ void* __real_mmap(void* hint, size_t bytes, int protection, int flags, int file,
 void* __wrap_mmap(void* hint, size_t bytes, int protection, int flags, int file, off_t offset) {
   static std::mutex mutex;
   static std::map<ino_t, void*> mappings;
-  struct stat status {};
+  struct stat status{};
   fstat(file, &status);
   const std::lock_guard guard(mutex);
   void*& mapping = mappings[status.st_ino];

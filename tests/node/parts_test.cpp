@@ -120,7 +120,7 @@ TEST(Segment, NamesTheBytesThatItCannotGet) {
 
 TEST(Copy, IsExactAtEverySizeAndAlignment) {
   const auto data = pattern(1, 400);
-  for (const auto copy : {copy_streaming, +[](std::byte*to, const std::byte*from, size_t bytes) {
+  for (const auto copy : {copy_streaming, +[](std::byte* to, const std::byte* from, size_t bytes) {
                             copy_bytes(to, from, bytes);
                           }}) {
     for (size_t bytes = 0; bytes < 300; ++bytes) {

@@ -12,10 +12,8 @@ add_subdirectory(${tree} sm_ll)
 # This second build of the tests must be quick.
 target_sources(mpi_tests PRIVATE partitioned_test.cpp)
 target_compile_options(mpi_tests PRIVATE -O0)
-target_precompile_headers(mpi_tests PRIVATE <gtest/gtest.h> <fmt/core.h> <algorithm> <chrono> <numeric> <random>
-                          <span> <thread>)
 set_source_files_properties(${tree}/tests/mpi/harness/payload.cpp TARGET_DIRECTORY mpi_tests
-                            PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+                            PROPERTIES COMPILE_OPTIONS -O1)
 
 # Given two programs, mpirun crashes in this component of PMIx. Without it, --mca reaches only the first.
 set_property(TEST mpi.single_copy_denied.one_rank mpi.single_copy_denied.lane_off DIRECTORY ${tree}/tests/mpi

@@ -59,7 +59,7 @@ class DaemonClock {
   }
   void add(std::chrono::nanoseconds time) { slept_ += time; }
   std::chrono::nanoseconds now() const {
-    struct stat skip {};
+    struct stat skip{};
     return slept_ + std::chrono::seconds(stat(path_of("skip").c_str(), &skip) == 0 ? skip.st_size : 0);
   }
 

@@ -144,7 +144,7 @@ TEST_F(Cache, AKilledDaemonsTableIsNotTrustedAndItsSuccessorIsFound) {
 
 TEST_F(Cache, ATableThatOthersCouldWriteIsNotTrusted) {
   const std::string name = directory.path() + "/table";
-  struct stat status {};
+  struct stat status{};
   stat(name.c_str(), &status);
   EXPECT_EQ(status.st_mode & 0777, 0444U);
   chmod(name.c_str(), 0666);

@@ -317,7 +317,7 @@ Tree damage(Tree tree, std::mt19937& random) {
   }
   if (random() % 3 == 0) {
     for (Switch& node : tree.inventory.switches)
-      node.root = std::ranges::count(tree.levels.back(), node.guid) != 0;
+      node.root = std::ranges::contains(tree.levels.back(), node.guid);
   }
   return tree;
 }

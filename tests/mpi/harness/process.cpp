@@ -40,7 +40,7 @@ int segment_mappings() {
   std::ifstream maps("/proc/self/maps");
   int count = 0;
   for (std::string line; std::getline(maps, line);) {
-    if (line.find("memfd:sm_ll") != std::string::npos) ++count;
+    if (line.contains("memfd:sm_ll")) ++count;
   }
   return count;
 }

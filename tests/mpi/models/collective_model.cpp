@@ -291,10 +291,10 @@ class Run {
   void alltoall() {
     // On one rank, Open MPI's alltoallw multiplies the displacements by the extent.
     const bool scattered = counts_vary() && (size_ > 1 || has_our_collectives());
-    Blocks out = per_peer(
-        own_layout(Side::kSend), [&](int peer) { return count_between(rank_, peer); }, scattered);
-    Blocks in = per_peer(
-        own_layout(Side::kReceive), [&](int peer) { return count_between(peer, rank_); }, scattered);
+    Blocks out =
+        per_peer(own_layout(Side::kSend), [&](int peer) { return count_between(rank_, peer); }, scattered);
+    Blocks in =
+        per_peer(own_layout(Side::kReceive), [&](int peer) { return count_between(peer, rank_); }, scattered);
     Blocks model = in;
     for (int peer = 0; peer < size_; ++peer) {
       (call_.in_place ? in : out).set(peer, block(rank_, peer));
@@ -488,7 +488,7 @@ constexpr const char* kNames[kCollectives] = {"barrier",
 
 bool has_our_collectives() {
   return (claims_sm_ll() || claims("shared_collectives")) &&
-         std::ranges::count(options().zero_counters, "shared_collectives") == 0;
+         !std::ranges::contains(options().zero_counters, "shared_collectives");
 }
 
 CollectiveCall random_call(Random& random, int ranks) {

@@ -21,11 +21,11 @@ namespace sm_ll::mpi_test {
 namespace {
 
 constexpr int kMostSends = 60;
-constexpr int kTags = 3;
+constexpr int kTrafficTags = 3;
 constexpr int kMostSpacedBytes = 20'000;
 constexpr int kMostBufferedBytes = 8000;
 
-enum class Mode { kIsend, kIssend, kIbsend, kPersistent, kBsend, kSend, kSsend };
+enum class SendMode { kIsend, kIssend, kIbsend, kPersistent, kBsend, kSend, kSsend };
 
 // A communicator, and how the parent's ranks are numbered in it.
 struct Context {
@@ -49,11 +49,11 @@ struct Message {
   int to;
   int tag;
   int size;
-  Mode mode;
+  SendMode mode;
   uint64_t key;
 
   [[nodiscard]] int source() const { return context->rank_of(from); }
-  [[nodiscard]] bool blocks() const { return mode >= Mode::kSend; }
+  [[nodiscard]] bool blocks() const { return mode >= SendMode::kSend; }
 };
 
 struct Pattern {
@@ -162,12 +162,12 @@ class Round {
       message.to = random.one_in(2) ? partner : random.below(size_);
       message.context = &contexts_[random.next() % contexts_.size()];
       if (!message.context->joins(from, message.to)) message.context = contexts_.data();
-      message.tag = random.below(kTags);
+      message.tag = random.below(kTrafficTags);
       message.size = random.size_up_to(random.one_in(6) ? 300'000 : 8000);
-      const Mode last = may_block && message.to == partner ? Mode::kSsend : Mode::kBsend;
-      message.mode = static_cast<Mode>(random.below(static_cast<int>(last) + 1));
-      const bool buffered = message.mode == Mode::kBsend || message.mode == Mode::kIbsend;
-      if (buffered && message.size > kMostBufferedBytes) message.mode = Mode::kIsend;
+      const SendMode last = may_block && message.to == partner ? SendMode::kSsend : SendMode::kBsend;
+      message.mode = static_cast<SendMode>(random.below(static_cast<int>(last) + 1));
+      const bool buffered = message.mode == SendMode::kBsend || message.mode == SendMode::kIbsend;
+      if (buffered && message.size > kMostBufferedBytes) message.mode = SendMode::kIsend;
       message.key = random.next();
     }
     if (may_block)
@@ -183,23 +183,23 @@ class Round {
                message.context->rank_of(message.to), message.tag, message.context->comm, request...);
     };
     switch (message.mode) {
-      case Mode::kIsend:
+      case SendMode::kIsend:
         return call(MPI_Isend, &sent.request);
-      case Mode::kIssend:
+      case SendMode::kIssend:
         return call(MPI_Issend, &sent.request);
-      case Mode::kIbsend:
+      case SendMode::kIbsend:
         return call(MPI_Ibsend, &sent.request);
-      case Mode::kPersistent:
+      case SendMode::kPersistent:
         call(MPI_Send_init, &sent.request);
         MPI_Start(&sent.request);
         return;
-      case Mode::kBsend:
+      case SendMode::kBsend:
         call(MPI_Bsend);
         break;
-      case Mode::kSend:
+      case SendMode::kSend:
         call(MPI_Send);
         break;
-      case Mode::kSsend:
+      case SendMode::kSsend:
         call(MPI_Ssend);
         break;
     }
@@ -224,7 +224,8 @@ class Round {
     const char* mtl = std::getenv("OMPI_MCA_mtl");
     if (OMPI_MAJOR_VERSION >= 5 || mtl == nullptr || mtl != std::string_view("ofi")) return false;
     return std::ranges::any_of(awaited_, [&](const Message& message) {
-      return receive.pattern.fits(message) && (message.mode == Mode::kIssend || message.mode == Mode::kSsend);
+      return receive.pattern.fits(message) &&
+             (message.mode == SendMode::kIssend || message.mode == SendMode::kSsend);
     });
   }
 

@@ -177,7 +177,7 @@ void windows() {
   int* shared = nullptr;
   MPI_Win_allocate_shared(sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &shared, both.data());
   MPI_Win_create(&word, sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &both[1]);
-  for (int puts = 2000; MPI_Win & window : both) {
+  for (int puts = 2000; MPI_Win& window : both) {
     MPI_Win_fence(0, window);
     for (; puts > 0; --puts) MPI_Put(&rank, 1, MPI_INT, 1 - rank, 0, 1, MPI_INT, window);
     MPI_Win_fence(0, window);
