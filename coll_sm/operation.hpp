@@ -177,9 +177,4 @@ class Operation : public Scratch {
   std::array<LocalRank, RankList::kCapacity> slot_readers_;
 };
 
-inline void* Task::promise_type::operator new(size_t bytes, Operation& operation, AnyArgument, AnyArgument,
-                                              AnyArgument, AnyArgument, AnyArgument) {
-  return operation.take(bytes).release();
-}
-
 }  // namespace sm_ll::coll

@@ -7,8 +7,6 @@
 
 namespace sm_ll::coll {
 
-class Operation;
-
 // It runs at once, up to its first wait.
 class [[nodiscard]] Task {
  public:
@@ -25,9 +23,10 @@ class [[nodiscard]] Task {
       }
     };
 
-    // Defined in operation.hpp.
-    static void* operator new(size_t bytes, Operation& operation, AnyArgument = {}, AnyArgument = {},
-                              AnyArgument = {}, AnyArgument = {}, AnyArgument = {});
+    static void* operator new(size_t bytes, Scratch& scratch, AnyArgument = {}, AnyArgument = {},
+                              AnyArgument = {}, AnyArgument = {}, AnyArgument = {}) {
+      return scratch.take(bytes).release();
+    }
     static void operator delete(void* frame) { Scratch::give_back(frame); }
 
     Task get_return_object() { return Task(std::coroutine_handle<promise_type>::from_promise(*this)); }
