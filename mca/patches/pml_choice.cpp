@@ -1,10 +1,15 @@
 #include "mca/patches/pml_choice.hpp"
 
+#include <unistd.h>
+
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <list>
 #include <sstream>
 #include <utility>
+#include <vector>
 
 #include "mca/compat/launcher.hpp"
 #include "mca/compat/messages.hpp"
@@ -17,6 +22,17 @@ constexpr const char* kVariable = "OMPI_MCA_pml";
 
 bool has_set_environment = false;
 char* users_setting = nullptr;  // The environment's own text, which setenv leaves in place.
+
+// To add a variable, setenv would free the list of all, which a thread of PMIx's reads at this very time.
+// It changes and removes one in place.
+void add_empty_variable() {
+  static auto& entry = *new std::string(std::string(kVariable) + "=");
+  static auto& lists = *new std::list<std::vector<char*>>;  // Exit handlers read the environment too.
+  std::vector<char*>& list = lists.emplace_back();
+  for (char** other = environ; other != nullptr && *other != nullptr; ++other) list.push_back(*other);
+  list.insert(list.end(), {entry.data(), nullptr});
+  std::atomic_ref(environ).store(list.data(), std::memory_order_release);  // Pairs with getenv's loads.
+}
 
 Selection selection_of(mca_base_framework_t& framework) {
   // Registering the framework itself would load its components by the old value.
@@ -71,6 +87,7 @@ void choose_pml() {
   }
   // Registering reads the variable anew, and only the environment beats a file.
   users_setting = std::getenv(kVariable);
+  if (users_setting == nullptr) add_empty_variable();
   has_set_environment = setenv(kVariable, setting.c_str(), 1) == 0;
 }
 
